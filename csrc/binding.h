@@ -1,0 +1,111 @@
+// The Python face of an executor: a function for each program, taking keyword arguments. It uses
+// Python's stable ABI and nothing of torch: a tensor arrives as (address, row bytes, dtype).
+#pragma once
+
+#include <Python.h>
+
+#include <stdexcept>
+
+#include "programs/dcce_loss.h"
+#include "programs/dcce_scores.h"
+#include "programs/mscd_scores.h"
+#include "programs/spherical_loss.h"
+
+namespace vqafast {
+
+// Thrown once a Python exception is set.
+struct PythonError {};
+
+inline thread_local PyObject* current_arguments;
+
+template <class Convert>
+auto convert_argument(const char* name, Convert convert) {
+  PyObject* given = PyDict_GetItemString(current_arguments, name);
+  if (!given) {
+    PyErr_Format(PyExc_TypeError, "missing argument '%s'; is the native build out of date?", name);
+    throw PythonError{};
+  }
+  const auto value = convert(given);
+  if (PyErr_Occurred()) throw PythonError{};
+  return value;
+}
+
+template <>
+inline Tensor read_argument(const char* name) {
+  return convert_argument(name, [](PyObject* given) {
+    long long address = 0, row_bytes = 0;
+    int dtype = 0;
+    if (given != Py_None) PyArg_ParseTuple(given, "LLi", &address, &row_bytes, &dtype);
+    return Tensor{(char*)address, row_bytes, Dtype(dtype)};
+  });
+}
+
+template <>
+inline int64_t read_argument(const char* name) {
+  // An operator's settings reach it as one list of floats.
+  return convert_argument(name, [](PyObject* given) {
+    return int64_t(PyFloat_Check(given) ? (long long)PyFloat_AsDouble(given)
+                                        : PyLong_AsLongLong(given));
+  });
+}
+
+template <>
+inline float read_argument(const char* name) {
+  return float(convert_argument(name, PyFloat_AsDouble));
+}
+
+template <>
+inline bool read_argument(const char* name) {
+  return convert_argument(name, PyObject_IsTrue);
+}
+
+struct WithoutGil {
+  PyThreadState* state = PyEval_SaveThread();
+  ~WithoutGil() { PyEval_RestoreThread(state); }
+};
+
+// A Launcher reads its own arguments as a program does, and runs a program over a grid.
+template <class Launcher, class Program>
+PyObject* call(PyObject*, PyObject* arguments) {
+  try {
+    current_arguments = arguments;
+    const Launcher launcher;
+    const Program program;
+    const Grid grid{read_argument<int64_t>("rows"), read_argument<int64_t>("groups"),
+                    read_argument<int64_t>("scratch_width")};
+    const WithoutGil unlocked;
+    launcher(program, grid);
+  } catch (const PythonError&) {
+    return nullptr;
+  } catch (const std::exception& error) {
+    PyErr_SetString(PyExc_RuntimeError, error.what());
+    return nullptr;
+  }
+  return Py_NewRef(Py_None);
+}
+
+inline PyObject* create_module(PyModuleDef* definition) {
+  PyObject* module = PyModule_Create(definition);
+  if (module) {
+    PyModule_AddIntConstant(module, "SCRATCH_ROWS", kScratchRows);
+    PyModule_AddIntConstant(module, "SHARED_SCRATCH_BYTES", kSharedScratchBytes);
+    PyModule_AddIntConstant(module, "RECORD_FLOATS", kRecordFloats);
+  }
+  return module;
+}
+
+}  // namespace vqafast
+
+#define VQ_PROGRAM(Program) {#Program, call<Launcher, Program>, METH_O, nullptr}
+
+#define VQ_SHARED_PROGRAMS                                                                       \
+  VQ_PROGRAM(DcceLossForward), VQ_PROGRAM(DcceLossTotal), VQ_PROGRAM(DcceLossBackward),          \
+      VQ_PROGRAM(DcceScalarGradients), VQ_PROGRAM(DcceScores), VQ_PROGRAM(SphericalLossForward), \
+      VQ_PROGRAM(SphericalLossTotal), VQ_PROGRAM(SphericalLossBackward), VQ_PROGRAM(MscdScores)
+
+// The build names each module through VQ_MODULE_NAME and VQ_MODULE_INIT.
+#define VQ_MODULE(functions)                                                                      \
+  PyMODINIT_FUNC VQ_MODULE_INIT() {                                                               \
+    static PyModuleDef definition{PyModuleDef_HEAD_INIT, VQ_MODULE_NAME, nullptr, -1, functions}; \
+    return vqafast::create_module(&definition);                                                   \
+  }

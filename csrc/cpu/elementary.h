@@ -1,0 +1,69 @@
+// Elementary functions of SIMD lanes: a range reduction, then a Taylor series cut where its
+// remainder falls to float32's rounding. NaN passes through all of them.
+#pragma once
+
+#include "cpu/lanes.h"
+
+namespace vqafast {
+
+// Adding this rounds a float below 2^22 to an integer, left in the sum's low bits.
+constexpr float kRounder = 12582912.0f;
+
+template <class... Rest>
+VQ_INLINE Real polynomial(Real x, float constant, Rest... rest) {
+  if constexpr (sizeof...(rest) == 0) {
+    return splat(constant);
+  } else {
+    return constant + x * polynomial(x, rest...);
+  }
+}
+
+VQ_INLINE Real magnitude(Real x) { return as_real(as_bits(x) & 0x7fffffffu); }
+
+VQ_INLINE Real square_root(Real x) {
+#if defined(__AVX512F__)
+  return _mm512_maskz_sqrt_ps(0xffff, x);
+#elif defined(__AVX2__)
+  return _mm256_sqrt_ps(x);
+#else
+  return Real{sqrtf(x[0]), sqrtf(x[1]), sqrtf(x[2]), sqrtf(x[3])};
+#endif
+}
+
+VQ_INLINE Real exp_nonpositive(Real x) {
+  const Real shifted = x * 1.44269504f + kRounder;
+  const Real power = shifted - kRounder;
+  // ln 2 in two parts: the first has so few bits that its product is exact.
+  const Real rest = (x - power * 0.693145752f) - power * 1.42860677e-6f;
+  const Real series =
+      polynomial(rest, 1.0f, 1.0f, 1.0f / 2, 1.0f / 6, 1.0f / 24, 1.0f / 120, 1.0f / 720);
+  return x < -87.0f ? 0.0f : series * as_real((as_bits(shifted) + 127u) << 23);
+}
+
+// Subnormal arguments count as zero.
+VQ_INLINE Real logarithm(Real x) {
+  constexpr uint32_t kRootHalf = 0x3f3504f3u;
+  const Signed power = (Signed)(as_bits(x) - kRootHalf) >> 23;
+  const Real mantissa = as_real(as_bits(x) - ((Bits)power << 23));
+  const Real ratio = (mantissa - 1.0f) / (mantissa + 1.0f);
+  const Real series = polynomial(ratio * ratio, 2.0f, 2.0f / 3, 2.0f / 5, 2.0f / 7, 2.0f / 9);
+  const Real result = __builtin_convertvector(power, Real) * 0.693147181f + ratio * series;
+  const Real special = x < 0.0f ? splat(NAN) : x < 1.0f ? splat(-INFINITY) : x;
+  const auto normal = as_bits(x) - 0x00800000u < 0x7f000000u;
+  return normal ? result : special;
+}
+
+// The sine and cosine of pi * x.
+VQ_INLINE SineCosine<Real> sine_cosine_pi(Real x) {
+  const Real shifted = x + kRounder;
+  const Real angle = (x - (shifted - kRounder)) * 3.14159265f;
+  const Real square = angle * angle;
+  const Real sine = angle * polynomial(square, 1.0f, -1.0f / 6, 1.0f / 120, -1.0f / 5040,
+                                       1.0f / 362880, -1.0f / 39916800);
+  const Real cosine = polynomial(square, 1.0f, -1.0f / 2, 1.0f / 24, -1.0f / 720, 1.0f / 40320,
+                                 -1.0f / 3628800, 1.0f / 479001600);
+  const Bits odd_half_turn = as_bits(shifted) << 31;
+  return {as_real(as_bits(sine) ^ odd_half_turn), as_real(as_bits(cosine) ^ odd_half_turn)};
+}
+
+}  // namespace vqafast

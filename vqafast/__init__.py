@@ -1,0 +1,1 @@
+"""Fast training of debiased Visual Question Answering models."""

@@ -1,0 +1,37 @@
+"""The fused functions. Inputs that no kernel serves, such as float64, go to the reference."""
+
+from vqafast.ops.dcce import fused as _dcce_forms
+from vqafast.ops.dcce.interface import DCCEFunctions, DCCETerms
+from vqafast.ops.ensemble import fused as _ensemble_forms
+from vqafast.ops.ensemble.interface import EnsembleFunctions
+from vqafast.ops.region_attention import fused as _attention_forms
+from vqafast.ops.region_attention.interface import RegionAttentionFunctions
+from vqafast.ops.spherical import fused as _spherical_forms
+from vqafast.ops.spherical.interface import SphericalFunctions, SphericalTerms
+from vqafast.ops.supcon import supcon_loss
+
+__all__ = [
+    "DCCETerms",
+    "SphericalTerms",
+    "dcce_loss",
+    "dcce_scores",
+    "margin_softmax_loss",
+    "mscd_scores",
+    "region_attention",
+    "spherical_loss",
+    "supcon_loss",
+    "symmetric_kl_loss",
+    "vmf_contrastive_loss",
+]
+
+_dcce = DCCEFunctions(_dcce_forms.loss, _dcce_forms.scores)
+_spherical = SphericalFunctions(_spherical_forms.loss)
+
+region_attention = RegionAttentionFunctions(_attention_forms.attend).region_attention
+dcce_loss = _dcce.dcce_loss
+dcce_scores = _dcce.dcce_scores
+margin_softmax_loss = _spherical.margin_softmax_loss
+vmf_contrastive_loss = _spherical.vmf_contrastive_loss
+symmetric_kl_loss = _spherical.symmetric_kl_loss
+spherical_loss = _spherical.spherical_loss
+mscd_scores = EnsembleFunctions(_ensemble_forms.scores).mscd_scores

@@ -1,0 +1,1 @@
+"""A folder an op: `interface` checks the arguments, and `reference` or `fused` computes."""

@@ -1,0 +1,1 @@
+"""DCCE's loss and its counterfactual read-out."""

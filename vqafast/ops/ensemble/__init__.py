@@ -1,0 +1,1 @@
+"""MSCD's read-out."""

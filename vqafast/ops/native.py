@@ -1,0 +1,130 @@
+"""Loads the native executors and launches row programs on them."""
+
+import functools
+import importlib
+import warnings
+from types import ModuleType
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+FLOAT_DTYPES = (torch.float32, torch.bfloat16, torch.float16)
+_DTYPES = {dtype: code for code, dtype in enumerate((*FLOAT_DTYPES, torch.int64))}
+# Enough to fill any card, and a bound on the scratch that wide rows take.
+_MOST_GROUPS = 2048
+
+
+def _load_cpu_module() -> ModuleType:
+    capability = torch.backends.cpu.get_cpu_capability()
+    name = {"AVX512": "avx512", "AVX2": "avx2"}.get(capability, "generic")
+    try:
+        return importlib.import_module(f"vqafast.ops._cpu_{name}")
+    except ModuleNotFoundError as error:
+        raise ImportError("vqafast's native code is not built: run `pip install .`") from error
+
+
+cpu_module = _load_cpu_module()
+RECORD_FLOATS: int = cpu_module.RECORD_FLOATS
+
+
+@functools.cache
+def _cuda_module(index: int) -> ModuleType | None:
+    try:
+        module = importlib.import_module("vqafast.ops._cuda")
+    except ModuleNotFoundError:
+        obstacle = "vqafast was installed without nvcc"
+    else:
+        with torch.cuda.device(index):
+            obstacle = module.obstacle()
+        if obstacle is None:
+            return module
+    warnings.warn(f"the losses run unfused on cuda:{index}: {obstacle}", stacklevel=1)
+    return None
+
+
+@torch.compiler.assume_constant_result
+def _runs_on(device: torch.device) -> bool:
+    return device.type == "cpu" or (device.type == "cuda" and bool(_cuda_module(device.index)))
+
+
+def serves(logits: Tensor) -> bool:
+    """Whether row programs take this tensor's device, dtype and size."""
+    return logits.dtype in FLOAT_DTYPES and logits.numel() > 0 and _runs_on(logits.device)
+
+
+def readable(tensor: Tensor | None) -> Tensor | None:
+    """The tensor in a dtype that row programs read. Ids must be int64 already."""
+    return tensor.float() if tensor is not None and tensor.dtype == torch.float64 else tensor
+
+
+class Launch(Protocol):
+    def __call__(
+        self,
+        program: str,
+        device: torch.device,
+        rows: int,
+        scratch_width: int,
+        /,
+        groups: int | None = None,
+        **arguments: object,
+    ) -> None: ...
+
+
+def launch(
+    program: str,
+    device: torch.device,
+    rows: int,
+    scratch_width: int,
+    /,
+    groups: int | None = None,
+    **arguments: object,
+) -> None:
+    """Runs `program` on rows 0 to `rows`, in `groups` contiguous groups.
+
+    Tensors have at most two dimensions, and those written to have adjacent columns.
+    """
+    alive = []
+    for name, value in arguments.items():
+        if isinstance(value, Tensor):
+            strides = value.stride()
+            if len(strides) == 2 and strides[1] != 1 and value.shape[1] != 1:
+                value = value.contiguous()
+                alive.append(value)
+            arguments[name] = _describe(value)
+    arguments.update(rows=rows, scratch_width=scratch_width)
+    LAUNCHERS[device.type](
+        program, device, groups or min(rows, _MOST_GROUPS), scratch_width, arguments
+    )
+
+
+def _launch_cpu(
+    program: str, _device: torch.device, groups: int, _width: int, arguments: dict[str, object]
+) -> None:
+    arguments.update(groups=groups, threads=torch.get_num_threads())
+    getattr(cpu_module, program)(arguments)
+
+
+def _launch_cuda(
+    program: str, device: torch.device, groups: int, width: int, arguments: dict[str, object]
+) -> None:
+    scratch_floats = cpu_module.SCRATCH_ROWS * width
+    workspace = None
+    if 4 * scratch_floats > cpu_module.SHARED_SCRATCH_BYTES:
+        workspace = torch.empty(groups, scratch_floats, dtype=torch.float32, device=device)
+    arguments.update(
+        groups=groups,
+        device=device.index or 0,
+        stream=torch.cuda.current_stream(device).cuda_stream,
+        workspace=None if workspace is None else _describe(workspace),
+    )
+    with torch.cuda.device(device):
+        getattr(_cuda_module(device.index), program)(arguments)
+
+
+LAUNCHERS = {"cpu": _launch_cpu, "cuda": _launch_cuda}
+
+
+def _describe(tensor: Tensor) -> tuple[int, int, int]:
+    row_bytes = tensor.stride(0) * tensor.element_size() if tensor.dim() else 0
+    return tensor.data_ptr(), row_bytes, _DTYPES[tensor.dtype]

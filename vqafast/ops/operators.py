@@ -1,0 +1,125 @@
+"""Turns launches of row programs into PyTorch operators that autograd and torch.compile accept.
+
+An op's inputs are a NamedTuple of optional tensors and its settings a NamedTuple of numbers. They
+cross the dispatcher as two lists, so that an op's arguments are spelled out once.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from vqafast.ops import native
+from vqafast.ops.native import Launch
+
+Inputs = TypeVar("Inputs", bound=tuple[Tensor | None, ...])
+Settings = TypeVar("Settings", bound=tuple[float, ...])
+Gradients = dict[str, Tensor | None]
+
+_library = torch.library.Library("vqafast", "FRAGMENT")
+
+
+def define(name: str, schema: str, real: Callable[..., Any], fake: Callable[..., Any]) -> Any:
+    """Registers `vqafast::name`; `fake` gives the outputs' shapes without computing them."""
+    _library.define(name + schema)
+    _library.impl(name, real, "CompositeExplicitAutograd")
+    torch.library.register_fake(f"vqafast::{name}", fake, lib=_library)
+    return getattr(torch.ops.vqafast, name).default
+
+
+def _define_launching(
+    name: str,
+    more_schema: str,
+    types: tuple[Callable[..., Inputs], Callable[..., Settings]],
+    compute: Callable[..., list[Tensor]],
+) -> Any:
+    def launching(launch: Launch) -> Callable[..., list[Tensor]]:
+        return lambda tensors, numbers, *more: compute(
+            launch, types[0](*tensors), types[1](*numbers), *more
+        )
+
+    schema = f"(Tensor?[] tensors, float[] settings{more_schema}) -> Tensor[]"
+    # With its launches left out, the same code is the operator's fake.
+    return define(name, schema, launching(native.launch), launching(lambda *_, **__: None))
+
+
+def empty_floats(like: Tensor, *shape: int) -> Tensor:
+    return torch.empty(shape, dtype=torch.float32, device=like.device)
+
+
+def wants_gradient(tensors: Iterable[Tensor | None]) -> bool:
+    return torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in tensors)
+
+
+def fused_read_out(
+    name: str,
+    types: tuple[Callable[..., Inputs], Callable[..., Settings]],
+    forward: Callable[[Launch, Inputs, Settings], list[Tensor]],
+) -> Callable[[Inputs, Settings], Tensor]:
+    operator = _define_launching(name, "", types, forward)
+    return lambda inputs, settings: operator(
+        [native.readable(tensor) for tensor in inputs], [float(number) for number in settings]
+    )[0]
+
+
+def fused_loss(
+    name: str,
+    types: tuple[Callable[..., Inputs], Callable[..., Settings]],
+    forward: Callable[[Launch, Inputs, Settings], list[Tensor]],
+    backward: Callable[[Launch, Inputs, Settings, list[Tensor], Tensor, Gradients], None],
+) -> Callable[[Inputs, Settings], list[Tensor]]:
+    """A function from inputs and settings to the differentiable total and its detached terms.
+
+    `forward` returns the total, a vector of terms, and whatever `backward` needs. `backward` fills
+    the gradients that it is handed, named `grad_<input>` and None where not wanted.
+    """
+
+    def gradients_of(
+        launch: Launch,
+        inputs: Any,
+        settings: Settings,
+        saved: list[Tensor],
+        grad_total: Tensor,
+        wanted: Sequence[bool],
+    ) -> list[Tensor]:
+        gradients = {
+            f"grad_{field}": tensor.new_empty(tensor.shape) if needed else None
+            for field, tensor, needed in zip(inputs._fields, inputs, wanted, strict=True)
+        }
+        backward(launch, inputs, settings, saved, grad_total, gradients)
+        return [gradient for gradient in gradients.values() if gradient is not None]
+
+    forward_operator = _define_launching(f"{name}_forward", "", types, forward)
+    backward_operator = _define_launching(
+        f"{name}_backward", ", Tensor[] saved, Tensor grad, bool[] wanted", types, gradients_of
+    )
+
+    class FusedLoss(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx: Any, numbers: list[float], *tensors: Any) -> tuple[Tensor, Tensor]:
+            total, terms, *saved = forward_operator(list(tensors), numbers)
+            ctx.numbers = numbers
+            ctx.save_for_backward(*tensors, *saved)
+            ctx.mark_non_differentiable(terms)
+            ctx.set_materialize_grads(False)
+            return total, terms
+
+        @staticmethod
+        @once_differentiable
+        def backward(ctx: Any, grad_total: Tensor | None, _: object) -> tuple[Tensor | None, ...]:
+            wanted = list(ctx.needs_input_grad[1:])
+            if grad_total is None:
+                return (None,) * (1 + len(wanted))
+            kept = list(ctx.saved_tensors)
+            tensors, saved = kept[: len(wanted)], kept[len(wanted) :]
+            gradients = iter(backward_operator(tensors, ctx.numbers, saved, grad_total, wanted))
+            return None, *[next(gradients) if needed else None for needed in wanted]
+
+    def loss(inputs: Inputs, settings: Settings) -> list[Tensor]:
+        tensors = [native.readable(tensor) for tensor in inputs]
+        total, terms = FusedLoss.apply([float(number) for number in settings], *tensors)
+        return [total, *terms.unbind()]
+
+    return loss

@@ -1,0 +1,1 @@
+"""UpDn's attention over image regions."""

@@ -1,0 +1,45 @@
+"""Region attention on the CPU: torch's matrix product, then csrc/cpu/attention_tail.h."""
+
+import torch
+from torch import Tensor
+
+from vqafast.ops.native import launch
+from vqafast.ops.region_attention.workload import Outputs, Slopes, Workload
+
+
+def forward(work: Workload, proj_weight: Tensor, proj_bias: Tensor, outputs: Outputs) -> None:
+    torch.addmm(proj_bias, work.features, proj_weight.T, out=outputs.projection)
+    _launch("AttentionForward", len(work.probe), work, **outputs._asdict())
+
+
+def backward(
+    work: Workload,
+    weights: Tensor,
+    projection: Tensor,
+    grad_pooled: Tensor,
+    grad_weights: Tensor,
+    slopes: Slopes,
+) -> None:
+    grad_scores = torch.empty_like(weights)
+    _launch(
+        "AttentionScoreGradients",
+        len(work.probe),
+        work,
+        weights=weights,
+        grad_pooled=grad_pooled,
+        grad_weights=grad_weights,
+        grad_scores=grad_scores,
+    )
+    _launch(
+        "AttentionProjectionGradients",
+        work.images,
+        work,
+        projection=projection,
+        grad_scores=grad_scores,
+        **slopes._asdict(),
+    )
+
+
+def _launch(program: str, rows: int, work: Workload, **tensors: Tensor) -> None:
+    widest = max(work.regions, work.hidden, work.depth)
+    launch(program, work.features.device, rows, widest, None, **work._asdict(), **tensors)

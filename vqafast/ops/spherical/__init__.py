@@ -1,0 +1,1 @@
+"""MSCD's margin, contrastive and KL terms."""
