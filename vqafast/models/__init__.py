@@ -1,0 +1,1 @@
+"""Backbones: questions and regions in, a joint representation out."""
