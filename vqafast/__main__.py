@@ -1,0 +1,3 @@
+from vqafast.cli.main import main
+
+main()

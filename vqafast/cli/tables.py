@@ -1,0 +1,30 @@
+"""Accuracy tables for the terminal."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+
+def print_accuracies(rows: Mapping[str, Mapping[str, Any]]) -> None:
+    """A row for each named accuracy, with a column for each answer type."""
+    types = dict.fromkeys(name for row in rows.values() for name in row.get("perAnswerType", {}))
+    table = Table("accuracy (%)", box=box.SIMPLE_HEAD)
+    for name in ("overall", *types):
+        table.add_column(Text(name), justify="right")
+    for label, row in rows.items():
+        by_type = row.get("perAnswerType", {})
+        values = [row["overall"], *(by_type.get(name) for name in types)]
+        table.add_row(Text(label), *("" if value is None else f"{value:.2f}" for value in values))
+    Console().print(table)
+
+
+def print_runs(runs: Mapping[str, Mapping[str, Any]]) -> None:
+    """The test accuracy of runs on one dataset, beside its trivial baseline."""
+    baseline = {"overall": next(iter(runs.values()))["baselines"]["mostFrequentAnswer"]}
+    print_accuracies(
+        {"most frequent answer": baseline} | {name: run["test"] for name, run in runs.items()}
+    )

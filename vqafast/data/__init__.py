@@ -1,0 +1,1 @@
+"""Readers of users' files, the prepared dataset, and batches of it."""

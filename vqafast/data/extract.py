@@ -1,0 +1,94 @@
+"""Turns a folder of pictures into 36 x 2048 features: the 6 x 6 grid of a ResNet-50."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from vqafast.console import track
+from vqafast.data.features.hdf5 import write_hdf5
+from vqafast.data.features.image import PICTURE_SUFFIXES, image_key
+from vqafast.devices import choose_device
+from vqafast.errors import VqaError
+from vqafast.files import PathLike, refuse_to_overwrite, staged
+
+try:
+    import timm
+    from PIL import Image, ImageOps
+except ImportError as error:
+    raise VqaError(f'extract needs its extra: pip install ".[extract]" ({error})') from error
+
+DEFAULT_MODEL = "resnet50.a1_in1k"
+GRID = 6
+# A ResNet's last cells are 32 pixels apart.
+SIDE = 32 * GRID
+_BATCH = 32
+
+
+def extract(
+    images: PathLike, out: PathLike, *, model: str = DEFAULT_MODEL, device: str = "auto"
+) -> int:
+    """Writes the features of every picture under `images` to the HDF5 `out`; returns how many.
+
+    `model` names a timm convolutional network, whose weights are downloaded on first use.
+    """
+    folder = Path(images)
+    names = _picture_names(folder)
+    refuse_to_overwrite(Path(out))
+    place = choose_device(device)
+    try:
+        network = timm.create_model(model, pretrained=True, num_classes=0).eval().to(place)
+    except Exception as error:  # timm, the hub client and its HTTP library each raise their own.
+        raise VqaError(f"cannot load the timm model {model}: {error}") from error
+    with staged(Path(out)) as draft:
+        write_hdf5(draft, names, _grids(network, [folder / name for name in names], place), model)
+    return len(names)
+
+
+def _picture_names(folder: Path) -> list[str]:
+    if not folder.is_dir():
+        raise VqaError(f"{folder} is not a folder")
+    by_key: dict[str, str] = {}
+    for path in sorted(folder.rglob("*")):
+        relative = path.relative_to(folder)
+        hidden = any(part.startswith(".") for part in relative.parts)
+        if path.suffix.lower() in PICTURE_SUFFIXES and not path.is_dir() and not hidden:
+            name = relative.as_posix()
+            if (other := by_key.setdefault(image_key(name), name)) != name:
+                raise VqaError(
+                    f"{folder}: questions could not tell {other} from {name}; rename one"
+                )
+    if not by_key:
+        raise VqaError(f"{folder} holds no pictures ({', '.join(PICTURE_SUFFIXES)})")
+    return list(by_key.values())
+
+
+def _grids(
+    network: nn.Module, paths: list[Path], device: torch.device
+) -> Iterator[NDArray[np.float16]]:
+    config = timm.data.resolve_model_data_config(network)
+    mean, spread = (torch.tensor(config[key], device=device) for key in ("mean", "std"))
+    for start in track(range(0, len(paths), _BATCH), "Extracting"):
+        pixels = torch.stack([_pixels(path) for path in paths[start : start + _BATCH]]).to(device)
+        with torch.inference_mode():
+            maps = network.forward_features(((pixels - mean) / spread).permute(0, 3, 1, 2))  # type: ignore[operator]
+        yield F.adaptive_avg_pool2d(maps, GRID).flatten(2).mT.half().cpu().numpy()
+
+
+def _pixels(path: Path) -> Tensor:
+    """[SIDE, SIDE, 3] between 0 and 1. The picture is squeezed, so that none of it is cut off."""
+    try:
+        with Image.open(path) as file:
+            picture = ImageOps.exif_transpose(file)
+            if picture.mode.startswith(("I", "F")):
+                # Converting 16-bit scans straight to RGB would clip them to white.
+                grey = np.asarray(picture, np.float32)
+                picture = Image.fromarray(255 * (grey - grey.min()) / (np.ptp(grey) or 1))
+            picture = picture.convert("RGB").resize((SIDE, SIDE), Image.Resampling.BICUBIC)
+    except (OSError, ValueError, Image.DecompressionBombError) as error:
+        raise VqaError(f"{path} cannot be read as a picture: {error}") from error
+    return torch.from_numpy(np.asarray(picture, np.float32) / 255)

@@ -1,0 +1,59 @@
+"""The human answers of a split, in the flat form that the metric and the targets are made from."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vqafast.data.questions import Annotation
+from vqafast.data.tables import QuestionId
+
+# With fewer answers than this, each is an accepted reference rather than a vote.
+LEAST_VOTERS = 4
+NO_ANSWER = -1
+
+
+@dataclass(frozen=True)
+class References:
+    question_ids: list[QuestionId]
+    question_types: list[str | None]
+    answer_types: list[str | None]
+    answer_texts: list[str]
+    """Each distinct answer, as it was written."""
+    answers: NDArray[np.int32]
+    """[Q, most answers]: positions in `answer_texts`, padded with NO_ANSWER."""
+
+    @property
+    def annotators(self) -> NDArray[np.int64]:
+        return (self.answers != NO_ANSWER).sum(1)
+
+    def recoded(self, codes: Iterable[int]) -> NDArray[np.int32]:
+        """`answers`, with each of `answer_texts` replaced by its code and the padding kept."""
+        return np.array([*codes, NO_ANSWER], np.int32)[self.answers]
+
+
+def collect_references(annotations: Mapping[QuestionId, Annotation]) -> References:
+    rows = annotations.values()
+    every_answer = list(chain.from_iterable(row.answers for row in rows))
+    positions = {text: position for position, text in enumerate(dict.fromkeys(every_answer))}
+    counts = np.array([len(row.answers) for row in rows])
+    answers = np.full((len(counts), counts.max()), NO_ANSWER, np.int32)
+    filled = np.arange(counts.max()) < counts[:, None]
+    answers[filled] = np.fromiter(map(positions.__getitem__, every_answer), np.int32)
+    return References(
+        list(annotations),
+        _one_spelling([row.question_type for row in rows]),
+        _one_spelling([row.answer_type for row in rows]),
+        list(positions),
+        answers,
+    )
+
+
+def _one_spelling(names: list[str | None]) -> list[str | None]:
+    """Names that differ only in letter case all take the commonest spelling."""
+    counts = Counter(name for name in names if name)
+    commonest = {name.lower(): name for name, _ in reversed(counts.most_common())}
+    return [name and commonest[name.lower()] for name in names]

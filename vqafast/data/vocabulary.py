@@ -1,0 +1,97 @@
+"""Words, answers and question types, all taken from the training questions alone."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import cache
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from vqafast.data.normalise import normalise
+from vqafast.data.questions import Annotation, Example
+
+QUESTION_LENGTH = 14
+OTHER_TYPE = "none of the above"
+# Below this many training questions, every training answer is kept.
+LARGE_DATASET = 100_000
+LARGE_DATASET_ANSWER_COUNT = 9
+_OPENING_WORDS = 3
+_LEAST_OPENINGS = 20
+_LEAST_OPENING_SHARE = 0.005
+
+
+def tokenize(text: str) -> list[str]:
+    """The research code's rule, which GloVe's entry for "'s" suits."""
+    return text.lower().replace(",", "").replace("?", "").replace("'s", " 's").split()
+
+
+class Vocabulary(msgspec.Struct, frozen=True):
+    words: list[str]
+    answers: list[str]
+    question_types: list[str]
+
+    def encode(self, texts: Iterable[str]) -> NDArray[np.int32]:
+        """[texts, 14] word ids, padded on the left. Pads and unknown words have id len(words)."""
+        pad = len(self.words)
+        ids = {word: index for index, word in enumerate(self.words)}
+
+        @cache
+        def row(text: str) -> list[int]:
+            tokens = tokenize(text)[:QUESTION_LENGTH]
+            return [pad] * (QUESTION_LENGTH - len(tokens)) + [ids.get(word, pad) for word in tokens]
+
+        return np.array([row(text) for text in texts], np.int32)
+
+    def type_ids(self, texts: Iterable[str], annotated: Iterable[str | None]) -> NDArray[np.int32]:
+        """The annotated type if training had it, else the longest type that opens the question."""
+        ids = {name: index for index, name in enumerate(self.question_types)}
+        longest = max(len(name.split()) for name in ids)
+
+        def type_id(text: str, name: str | None) -> int:
+            if name and name.lower() in ids:
+                return ids[name.lower()]
+            matches = (ids[opening] for opening in _openings(text, longest) if opening in ids)
+            return next(matches, ids[OTHER_TYPE])
+
+        return np.array(list(map(type_id, texts, annotated)), np.int32)
+
+
+def build_vocabulary(
+    training: Sequence[Example], min_answer_count: int | None = None
+) -> Vocabulary:
+    if min_answer_count is None:
+        min_answer_count = LARGE_DATASET_ANSWER_COUNT if len(training) >= LARGE_DATASET else 1
+    normalised = cache(normalise)
+
+    def main_answer(annotation: Annotation) -> str:
+        if annotation.main_answer is not None:
+            return normalised(annotation.main_answer)
+        return Counter(map(normalised, annotation.answers)).most_common(1)[0][0]
+
+    counts = Counter(main_answer(example.annotation) for example in training)
+    answers = [answer for answer, count in counts.most_common() if count >= min_answer_count]
+    # Answers' words are included because MSCD embeds the answers too.
+    texts = dict.fromkeys([*(example.question.text for example in training), *answers])
+    words = dict.fromkeys(word for text in texts for word in tokenize(text))
+    return Vocabulary(list(words), answers, _question_types(training))
+
+
+def _question_types(training: Sequence[Example]) -> list[str]:
+    """The annotated types or, if there are none, the questions' common opening words."""
+    names = {name.lower() for example in training if (name := example.annotation.question_type)}
+    if not names:
+        counts = Counter(
+            opening
+            for example in training
+            for opening in _openings(example.question.text, _OPENING_WORDS)
+        )
+        least = max(_LEAST_OPENINGS, _LEAST_OPENING_SHARE * len(training))
+        names = {opening for opening, count in counts.items() if count >= least}
+    return sorted(names | {OTHER_TYPE})
+
+
+def _openings(text: str, longest: int) -> list[str]:
+    """The first `longest` words, then ever fewer. "What's" is one word, as in VQA's own types."""
+    words = text.lower().replace("?", " ").replace(",", " ").split()[:longest]
+    return [" ".join(words[:length]) for length in range(len(words), 0, -1)]

@@ -1,0 +1,1 @@
+"""The official metric, and the evaluation of trained runs."""

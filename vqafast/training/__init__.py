@@ -1,0 +1,1 @@
+"""The step, the loop, and the job that leads from a dataset to a run."""
