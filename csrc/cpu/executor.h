@@ -20,19 +20,24 @@ struct Executor {
 
   template <class Body>
   VQ_INLINE void for_each(int64_t width, Body body) const {
-    int64_t start = 0;
-    for (; start + kLanes <= width; start += kLanes) body(Column{start, kLanes});
-    if (start < width) body(Column{start, int(width - start)});
+    for_each_between(0, width, body);
   }
 
   template <int N, class Body>
   VQ_INLINE Pack<float, N> sums(int64_t width, Body body) const {
+    // Summing in two levels keeps the rounding error of a very wide row small.
+    constexpr int64_t kBlock = 64 * kLanes;
     Pack<Real, N> lanes{};
-    for_each(width, [&](Column column) {
-      const Pack<Real, N> terms = body(column);
+    for (int64_t start = 0; start < width; start += kBlock) {
+      Pack<Real, N> block{};
+      for_each_between(start, start + kBlock < width ? start + kBlock : width, [&](Column column) {
+        const Pack<Real, N> terms = body(column);
 #pragma GCC unroll 8
-      for (int n = 0; n < N; ++n) lanes.at[n] += column.or_else(terms.at[n], 0.0f);
-    });
+        for (int n = 0; n < N; ++n) block.at[n] += column.or_else(terms.at[n], 0.0f);
+      });
+#pragma GCC unroll 8
+      for (int n = 0; n < N; ++n) lanes.at[n] += block.at[n];
+    }
     Pack<float, N> totals;
 #pragma GCC unroll 8
     for (int n = 0; n < N; ++n) totals.at[n] = add_lanes(lanes.at[n]);
@@ -51,6 +56,12 @@ struct Executor {
   }
 
  private:
+  template <class Body>
+  static VQ_INLINE void for_each_between(int64_t start, int64_t end, Body body) {
+    for (; start + kLanes <= end; start += kLanes) body(Column{start, kLanes});
+    if (start < end) body(Column{start, int(end - start)});
+  }
+
   template <class Combine>
   static VQ_INLINE float fold_lanes(Real x, Combine combine) {
     float lanes[kLanes];

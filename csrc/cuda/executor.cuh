@@ -99,7 +99,7 @@ struct Executor {
 
 // `workspace` is null where the scratch rows fit in shared memory.
 template <class Program>
-__global__ void __launch_bounds__(kBlockThreads)
+__global__ void __launch_bounds__(kBlockThreads, 4)
     run_groups(const Program program, const Grid grid, float* workspace) {
   // The reductions' slots, then the scratch rows.
   extern __shared__ float shared[];

@@ -96,7 +96,7 @@ struct Margins {
     const CheckedId type = check_id(question_type[row].integer(), types);
     const Row shares = frequency[type.index];
     LearnedMargin learned{euclid_logits[row], shares, {}, 0.0f};
-    const float blend = margin && euclid_logits ? beta.number() : 1.0f;
+    const float blend = euclid_logits ? beta.number() : 1.0f;
     if (blend != 1.0f) {
       if (executor.max(width, [&](Column column) { return shares[column]; }) > 0.0f) {
         learned.normaliser =

@@ -12,8 +12,8 @@ from vqafast.training.train import train
 DEMO_METHODS = ("updn", "dcce", "mscd")
 # The same small model and budget for every method; the rest of each recipe is its default.
 DEMO_SETTINGS: dict[str, Any] = {
-    "epochs": 12,
-    "batch_size": 256,
+    "epochs": 16,
+    "batch_size": 128,
     "learning_rate": 2e-3,
     "hidden": 128,
     "embedding_width": 32,

@@ -29,13 +29,15 @@ KINDS = (
     "sign",
     "vase",
 )
-OBJECTS = 6
+OBJECTS = 4
 FEATURE_WIDTH = 64
 QUESTIONS_PER_SCENE = 4
 ANNOTATORS = 10
 _ANNOTATOR_SLIPS = 0.08
-_KIND_STRENGTH = 8.0
-_ATTRIBUTE_STRENGTH = 1.7
+# The test priors are the training priors to this power: reversed, and flatter.
+_TEST_SKEW = -0.4
+_KIND_STRENGTH = 5.0
+_ATTRIBUTE_STRENGTH = 2.0
 
 
 class Attribute(NamedTuple):
@@ -98,7 +100,7 @@ def write_scenes(
         [random.permutation(len(KINDS))[:OBJECTS] for _ in range(train_scenes + test_scenes)]
     )
     values = np.concatenate(
-        [_draw_values(random, train_scenes, False), _draw_values(random, test_scenes, True)]
+        [_draw_values(random, train_scenes, 1.0), _draw_values(random, test_scenes, _TEST_SKEW)]
     )
     features = _render(random, kinds, values)
     folder.mkdir(parents=True)
@@ -112,13 +114,12 @@ def write_scenes(
     return SceneFiles(files["train"], files["test"], path)
 
 
-def _draw_values(random: np.random.Generator, scenes: int, reverse: bool) -> NDArray[np.int64]:
+def _draw_values(random: np.random.Generator, scenes: int, skew: float) -> NDArray[np.int64]:
     """[scenes, objects, attributes]."""
     columns = []
     for attribute in ATTRIBUTES:
-        prior = attribute.falloff ** np.arange(len(attribute.values))
-        prior = (prior[::-1] if reverse else prior) / prior.sum()
-        columns.append(random.choice(len(prior), (scenes, OBJECTS), p=prior))
+        prior = attribute.falloff ** (skew * np.arange(len(attribute.values)))
+        columns.append(random.choice(len(prior), (scenes, OBJECTS), p=prior / prior.sum()))
     return np.stack(columns, 2)
 
 

@@ -50,9 +50,12 @@ class Checker:
     def _placed(self, name: str, tensor: Tensor | None, dimensions: str) -> Tensor:
         if not isinstance(tensor, Tensor):
             raise TypeError(f"{name} must be a tensor, not {type(tensor).__name__}")
-        self.device = self.device or tensor.device
+        if self.device is None:
+            self.device, self._first_name = tensor.device, name
         if tensor.device != self.device:
-            raise ValueError(f"{name} is on {tensor.device}, but the others are on {self.device}")
+            raise ValueError(
+                f"{name} is on {tensor.device}, but {self._first_name} is on {self.device}"
+            )
         fits = tensor.dim() == len(dimensions)
         for letter, size in zip(dimensions, tensor.shape, strict=False):
             fits = fits and self.sizes.setdefault(letter, size) == size
@@ -65,11 +68,14 @@ class Checker:
         return tensor
 
 
+def _can_look_at(tensor: Tensor) -> bool:
+    """Whether its values can be read without stalling a GPU or breaking a traced graph."""
+    return not torch.compiler.is_compiling() and type(tensor) is Tensor and tensor.is_cpu
+
+
 def check_range(name: str, integers: Tensor, lowest: int, highest: int) -> None:
-    """Raises only where looking costs no stall; elsewhere the kernels answer a bad id with NaN."""
-    if torch.compiler.is_compiling() or type(integers) is not Tensor:
-        return
-    if not integers.is_cpu or integers.numel() == 0:
+    """Raises where the values can be looked at; elsewhere the kernels answer a bad id with NaN."""
+    if not _can_look_at(integers) or integers.numel() == 0:
         return
     least, most = (int(bound) for bound in integers.aminmax())
     if least < lowest or most > highest:

@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from vqafast.ops import native
 from vqafast.ops.native import Launch
@@ -53,6 +52,24 @@ def wants_gradient(tensors: Iterable[Tensor | None]) -> bool:
     return torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in tensors)
 
 
+def differentiable_gradients(
+    reference: Callable[..., Sequence[Tensor]],
+    tensors: Sequence[Any],
+    wanted: Sequence[bool],
+    upstream: Sequence[Tensor],
+) -> list[Tensor | None]:
+    """A backward pass under `create_graph`. Kernels have no second derivative; references do."""
+    # Aliases keep apart two inputs of which one was computed from the other.
+    inputs = [t.view_as(t) if needed else t for t, needed in zip(tensors, wanted, strict=True)]
+    leaves = [t for t, needed in zip(inputs, wanted, strict=True) if needed]
+    found = iter(
+        torch.autograd.grad(
+            reference(*inputs), leaves, upstream, create_graph=True, allow_unused=True
+        )
+    )
+    return [next(found) if needed else None for needed in wanted]
+
+
 def fused_read_out(
     name: str,
     types: tuple[Callable[..., Inputs], Callable[..., Settings]],
@@ -69,6 +86,7 @@ def fused_loss(
     types: tuple[Callable[..., Inputs], Callable[..., Settings]],
     forward: Callable[[Launch, Inputs, Settings], list[Tensor]],
     backward: Callable[[Launch, Inputs, Settings, list[Tensor], Tensor, Gradients], None],
+    reference: Callable[[Inputs, Settings], list[Tensor]],
 ) -> Callable[[Inputs, Settings], list[Tensor]]:
     """A function from inputs and settings to the differentiable total and its detached terms.
 
@@ -107,13 +125,20 @@ def fused_loss(
             return total, terms
 
         @staticmethod
-        @once_differentiable
         def backward(ctx: Any, grad_total: Tensor | None, _: object) -> tuple[Tensor | None, ...]:
             wanted = list(ctx.needs_input_grad[1:])
             if grad_total is None:
                 return (None,) * (1 + len(wanted))
             kept = list(ctx.saved_tensors)
             tensors, saved = kept[: len(wanted)], kept[len(wanted) :]
+            if torch.is_grad_enabled():
+                settings = types[1](*ctx.numbers)
+                return None, *differentiable_gradients(
+                    lambda *given: reference(types[0](*given), settings)[:1],
+                    tensors,
+                    wanted,
+                    [grad_total],
+                )
             gradients = iter(backward_operator(tensors, ctx.numbers, saved, grad_total, wanted))
             return None, *[next(gradients) if needed else None for needed in wanted]
 

@@ -93,7 +93,7 @@ def _read_out(launch: Launch, inputs: Inputs, settings: Settings) -> list[Tensor
     return [result]
 
 
-_loss = fused_loss("dcce_loss", (Inputs, Settings), _forward, _backward)
+_loss = fused_loss("dcce_loss", (Inputs, Settings), _forward, _backward, reference.loss)
 _scores = fused_read_out("dcce_scores", (Inputs, Settings), _read_out)
 
 

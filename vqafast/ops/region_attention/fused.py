@@ -8,10 +8,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from vqafast.ops import native
-from vqafast.ops.operators import define, empty_floats
+from vqafast.ops.operators import define, differentiable_gradients, empty_floats
 from vqafast.ops.region_attention import reference
 from vqafast.ops.region_attention.interface import Inputs
 from vqafast.ops.region_attention.workload import Outputs, Slopes, Workload
@@ -134,9 +133,15 @@ class _FusedAttention(torch.autograd.Function):
         return pooled, weights
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, grad_pooled: Tensor, grad_weights: Tensor) -> tuple[Tensor | None, ...]:
         *tensors, image_index, order, starts, weights, projection = ctx.saved_tensors
+        if torch.is_grad_enabled():
+            return None, *differentiable_gradients(
+                lambda *given: reference.attend(Inputs(*given), ctx.drop_below),
+                tensors,
+                ctx.needs_input_grad[1:],
+                [grad_pooled, grad_weights],
+            )
         inputs = Inputs(*tensors)
         grad_projection, grad_probe, grad_bias_by_image = _backward_operator(
             tensors,

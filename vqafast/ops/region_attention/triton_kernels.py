@@ -66,16 +66,18 @@ def project_and_score(
     ROWS: tl.constexpr,
     COLUMNS: tl.constexpr,
     STEP: tl.constexpr,
+    STRIP: tl.constexpr,
     PRECISION: tl.constexpr,
 ) -> None:
-    """One tile of the projection, scored against its images' questions while it is in registers.
+    """One tile of the projection, scored against its images' questions while it is in cache.
 
     partial_scores is [B, K, tiles along H].
     """
     column_tiles = tl.cdiv(hidden, COLUMNS)
     # Neighbouring programs share their rows of features, which then come from L2.
     column_tile = tl.program_id(0) % column_tiles
-    rows = (tl.program_id(0) // column_tiles) * ROWS + tl.arange(0, ROWS)
+    first_row = (tl.program_id(0) // column_tiles) * ROWS
+    rows = first_row + tl.arange(0, ROWS)
     columns = column_tile * COLUMNS + tl.arange(0, COLUMNS)
     row_in, column_in = rows < images * regions, columns < hidden
     steps = tl.arange(0, STEP)
@@ -91,29 +93,36 @@ def project_and_score(
             input_precision=PRECISION,
         )
     tile += tl.load(proj_bias + columns, mask=column_in, other=0.0).to(tl.float32)[None, :]
-    # Score the rounded values, which are the ones that backward sees.
-    rounded = tile.to(projection.dtype.element_ty)
     places = rows.to(tl.int64)[:, None] * hidden + columns[None, :]
-    tl.store(projection + places, rounded, mask=row_in[:, None] & column_in[None, :])
+    inside = row_in[:, None] & column_in[None, :]
+    tl.store(projection + places, tile.to(projection.dtype.element_ty), mask=inside)
 
-    first = tl.load(starts + rows // regions, mask=row_in, other=0)
-    questions = (tl.load(starts + rows // regions + 1, mask=row_in, other=0) - first).to(tl.int32)
-    for turn in range(tl.max(questions)):
-        asked = turn < questions
-        question = tl.load(order + first + turn, mask=asked, other=0)
-        asks = tl.load(
-            probe + question[:, None] * hidden + columns[None, :],
-            mask=asked[:, None] & column_in[None, :],
+    # The tile is read back from cache a strip at a time. Scoring it whole takes all 255 registers,
+    # and then no second block can multiply while this one scores.
+    tl.debug_barrier()
+    for strip in range(0, ROWS, STRIP):
+        strip_rows = first_row + strip + tl.arange(0, STRIP)
+        strip_in = strip_rows < images * regions
+        values = tl.load(
+            projection + strip_rows.to(tl.int64)[:, None] * hidden + columns[None, :],
+            mask=strip_in[:, None] & column_in[None, :],
             other=0.0,
-        )
-        values = rounded.to(tl.float32)
-        score_rows = question * regions + rows % regions
-        kept = _thin(tl.where(values < 0, 0.0, values), rng, drop_below, score_rows, columns)
-        tl.store(
-            partial_scores + score_rows * column_tiles + column_tile,
-            tl.sum(kept * asks, 1),
-            mask=asked,
-        )
+        ).to(tl.float32)
+        values = tl.where(values < 0, 0.0, values)
+        first = tl.load(starts + strip_rows // regions, mask=strip_in, other=0)
+        end = tl.load(starts + strip_rows // regions + 1, mask=strip_in, other=0)
+        questions = (end - first).to(tl.int32)
+        for turn in range(tl.max(questions)):
+            asked = turn < questions
+            question = tl.load(order + first + turn, mask=asked, other=0)
+            asks = tl.load(
+                probe + question[:, None] * hidden + columns[None, :],
+                mask=asked[:, None] & column_in[None, :],
+                other=0.0,
+            )
+            score_rows = question * regions + strip_rows % regions
+            scores = tl.sum(_thin(values, rng, drop_below, score_rows, columns) * asks, 1)
+            tl.store(partial_scores + score_rows * column_tiles + column_tile, scores, mask=asked)
 
 
 @triton.jit

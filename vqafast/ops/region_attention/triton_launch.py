@@ -10,35 +10,25 @@ from vqafast.ops.operators import empty_floats
 from vqafast.ops.region_attention import triton_kernels as kernels
 from vqafast.ops.region_attention.workload import Outputs, Slopes, Workload
 
-# Entries of a [regions, columns] tile: 32 for each thread of four warps.
+# Entries of a [regions, columns] tile: 16 for each thread of eight warps.
 _REGION_TILE = 4096
 
 
-def _product_tile(dtype: torch.dtype) -> dict[str, Any]:
+def _product_tile(work: Workload) -> dict[str, Any]:
     """Sized for the 99 KB of shared memory that consumer cards allow a block."""
-    if dtype != torch.float32:
-        return {
-            "ROWS": 128,
-            "COLUMNS": 128,
-            "STEP": 64,
-            "PRECISION": None,
-            "num_warps": 8,
-            "num_stages": 3,
-        }
-    precision = "tf32" if torch.backends.cuda.matmul.fp32_precision == "tf32" else "ieee"
-    return {
-        "ROWS": 64,
-        "COLUMNS": 64,
-        "STEP": 16,
-        "PRECISION": precision,
-        "num_warps": 8,
-        "num_stages": 2,
-    }
+    common = {"STRIP": 32, "PRECISION": None, "num_warps": 8, "num_stages": 3}
+    if work.features.dtype == torch.float32:
+        allows_tf32 = torch.backends.cuda.matmul.fp32_precision == "tf32"
+        common["PRECISION"] = "tf32" if allows_tf32 else "ieee"
+    elif not any(size % 16 for size in (work.depth, work.hidden, work.features.stride(0))):
+        return common | {"ROWS": 128, "COLUMNS": 128, "STEP": 64}
+    # Unaligned rows are loaded one number at a time, and a large tile's addresses would spill.
+    return common | {"ROWS": 64, "COLUMNS": 64, "STEP": 32}
 
 
 def _region_tile(regions: int) -> dict[str, Any]:
     padded = max(16, triton.next_power_of_2(regions))
-    return {"REGIONS": padded, "COLUMNS": _REGION_TILE // padded, "num_warps": 4}
+    return {"REGIONS": padded, "COLUMNS": _REGION_TILE // padded, "num_warps": 8}
 
 
 def launch(
@@ -53,7 +43,7 @@ def launch(
 
 
 def forward(work: Workload, proj_weight: Tensor, proj_bias: Tensor, outputs: Outputs) -> None:
-    tile = _product_tile(work.features.dtype)
+    tile = _product_tile(work)
     column_tiles = triton.cdiv(work.hidden, tile["COLUMNS"])
     batch = len(work.probe)
     tensors = {

@@ -96,7 +96,7 @@ def _backward(
     )
 
 
-_loss = fused_loss("spherical_loss", (Inputs, Settings), _forward, _backward)
+_loss = fused_loss("spherical_loss", (Inputs, Settings), _forward, _backward, reference.loss)
 
 
 def loss(inputs: Inputs, settings: Settings) -> list[Tensor]:

@@ -92,6 +92,8 @@ class SphericalFunctions:
         standard deviation added to every margin, drawn from rng, an int64 (seed, offset).
         margin=False leaves a plain softmax over scale * cosine.
         """
+        if not margin:
+            euclid_logits, beta, noise = None, 1.0, 0.0
         inputs = _margin_inputs(
             cosine, None, target, frequency, seen, question_type, euclid_logits, beta, noise, rng
         )
@@ -162,6 +164,8 @@ class SphericalFunctions:
         """
         if prior_cosine is None:
             raise TypeError("prior_cosine must be a tensor, not None")
+        if not margin:
+            euclid_logits, beta, noise = None, 1.0, 0.0
         inputs = _margin_inputs(
             cosine,
             prior_cosine,
