@@ -5,6 +5,9 @@ import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
+from vqafast.data.prepare import prepare
+from vqafast.demo.scenes import write_scenes
+
 # Triton reads this as it is imported.
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"
@@ -31,3 +34,12 @@ def shared():
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def scenes(tmp_path_factory):
+    """A small prepared dataset, with the files that it came from beside it in `files`."""
+    folder = tmp_path_factory.mktemp("scenes")
+    files = write_scenes(folder / "files", 0, train_scenes=60, test_scenes=20)
+    prepare(files.train, files.test, files.features, folder / "dataset")
+    return folder / "dataset"
