@@ -10,6 +10,7 @@ import torch
 import torch.nn.functional as F
 
 from vqafast import nn, reference
+from vqafast.ops.gru.tree import shared_tree
 from vqafast.ops.trials import Draw, Sizes, named_outputs
 
 
@@ -161,3 +162,39 @@ def test_importing_the_modules_needs_torch_alone():
     }
     program = f"import sys; sys.modules.update(dict.fromkeys({others})); import vqafast.nn"
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
+@pytest.mark.parametrize("token_device", ["cpu", DEVICE])
+def test_question_gru_is_nn_gru(token_device):
+    plain, ours = torch.nn.GRU(6, 10, batch_first=True).double(), nn.QuestionGRU(6, 10)
+    ours.load_state_dict(plain.state_dict())
+    embedding = torch.nn.Embedding(4, 6, padding_idx=3)
+    tokens = torch.randint(4, (200, 5)).sort(descending=True).values
+    results = []
+    for module, state in (
+        (plain, plain(embedding(tokens).double())[1][0]),
+        (
+            ours,
+            ours.to(DEVICE)(
+                tokens.to(token_device), embedding_twin := copy.deepcopy(embedding).to(DEVICE)
+            ),
+        ),
+    ):
+        table = embedding if module is plain else embedding_twin
+        results.append(
+            [
+                state,
+                *torch.autograd.grad(state.square().mean(), [table.weight, *module.parameters()]),
+            ]
+        )
+    torch.testing.assert_close(
+        *results, rtol=1e-5, atol=1e-6, check_dtype=False, check_device=False
+    )
+
+
+def test_each_distinct_prefix_is_one_node():
+    tokens = torch.tensor([[0, 1, 2], [0, 1, 1], [2, 1, 2], [0, 1, 2]])
+    tree = shared_tree(tokens, 3)
+    assert tree.level_starts == [0, 1, 3, 5, 8]
+    assert tree.parents.tolist() == [0, 0, 0, 1, 2, 3, 3, 4]
+    assert tree.leaves.tolist() == [6, 5, 7, 6]

@@ -4,6 +4,8 @@ from vqafast.ops.dcce import fused as _dcce_forms
 from vqafast.ops.dcce.interface import DCCEFunctions, DCCETerms
 from vqafast.ops.ensemble import fused as _ensemble_forms
 from vqafast.ops.ensemble.interface import EnsembleFunctions
+from vqafast.ops.gru import fused as _gru_forms
+from vqafast.ops.gru.interface import GRUFunctions
 from vqafast.ops.region_attention import fused as _attention_forms
 from vqafast.ops.region_attention.interface import RegionAttentionFunctions
 from vqafast.ops.spherical import fused as _spherical_forms
@@ -17,6 +19,7 @@ __all__ = [
     "dcce_scores",
     "margin_softmax_loss",
     "mscd_scores",
+    "question_gru",
     "region_attention",
     "spherical_loss",
     "supcon_loss",
@@ -28,6 +31,7 @@ _dcce = DCCEFunctions(_dcce_forms.loss, _dcce_forms.scores)
 _spherical = SphericalFunctions(_spherical_forms.loss)
 
 region_attention = RegionAttentionFunctions(_attention_forms.attend).region_attention
+question_gru = GRUFunctions(_gru_forms.encode).question_gru
 dcce_loss = _dcce.dcce_loss
 dcce_scores = _dcce.dcce_scores
 margin_softmax_loss = _spherical.margin_softmax_loss

@@ -16,6 +16,10 @@ struct Row {
 
   VQ_INLINE explicit operator bool() const { return data != nullptr; }
 
+  VQ_INLINE Row from(int64_t column) const {
+    return {data + column * (dtype == Dtype::kFloat32 ? 4 : 2), dtype};
+  }
+
   VQ_INLINE Real operator[](Column column) const {
     if (dtype == Dtype::kFloat32) return column.load32(data);
     const Bits bits = column.load16(data);

@@ -40,7 +40,7 @@ def test_wrong_shape_is_named(trial, forms):
 def test_sizes_that_disagree_are_refused(trial):
     arguments = on_cpu(trial)
     for name, tensor in tensors_of(arguments).items():
-        if tensor.dim():
+        if tensor.dim() and name != "tokens":  # Questions may have any length.
             with pytest.raises(ValueError, match="must have shape"):
                 trial.run(functional, arguments | {name: tensor[..., :-1]})
 
@@ -65,7 +65,7 @@ def test_wrong_device_is_named(trial):
 
 
 @both_forms
-@pytest.mark.parametrize(("function", "name"), IDS)
+@pytest.mark.parametrize(("function", "name"), [*IDS, ("question_gru", "tokens")])
 @pytest.mark.parametrize("bad", [-1, 37])
 def test_bad_id_is_named_on_the_cpu(forms, function, name, bad):
     arguments = on_cpu(BY_NAME[function])
@@ -80,7 +80,7 @@ def test_unchecked_bad_id_gives_nan_and_is_never_followed(
     backend, monkeypatch, function, name, bad
 ):
     """As on a GPU or under torch.compile, where raising would take a host read."""
-    monkeypatch.setattr("vqafast.ops.checks._can_look_at", lambda _: False)
+    monkeypatch.setattr("vqafast.ops.checks.can_look_at", lambda _: False)
     arguments = draw(BY_NAME[function], backend, batch=9)
     arguments[name][-1] = bad
     assert next(iter(BY_NAME[function].run(functional, arguments).values())).isnan().any()

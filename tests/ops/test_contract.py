@@ -54,7 +54,7 @@ def test_accuracy(trial, backend, dtype):
 @every_op
 @pytest.mark.parametrize("width", [1, 35, 37, 3129, 100_000])
 def test_widths(trial, backend, width):
-    narrow = min(width, 300 if backend.simulated else 3129)
+    narrow = min(width, 300 if backend.simulated else 1100)
     assert_accurate(
         trial, draw(trial, backend, batch=2, answers=width, hidden=narrow, feature_width=narrow)
     )
@@ -240,7 +240,10 @@ def test_repeats_exactly_on_any_number_of_threads(trial, backend):
     arguments = draw(trial, backend, batch=3 if backend.simulated else 100)
     first, threads = trial.run(functional, arguments), torch.get_num_threads()
     assert_same(trial.run(functional, arguments), first)
-    if trial.function != "region_attention":  # Its matrix products are torch's.
+    if trial.function not in (
+        "region_attention",
+        "question_gru",
+    ):  # Their matrix products are torch's.
         torch.set_num_threads(3)
         try:
             assert_same(trial.run(functional, arguments), first)

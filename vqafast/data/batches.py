@@ -26,6 +26,7 @@ class Batch(NamedTuple):
     """[N], or None where every image has K regions."""
     image_index: Tensor
     tokens: Tensor
+    """On the CPU, where the GRU looks for shared prefixes."""
     question_type: Tensor
 
 
@@ -78,7 +79,7 @@ class BatchLoader:
             features.to(self.device).to(self.dtype).unflatten(0, store_rows.shape),
             None if counts.min() == counts.max() else self._ids(counts),
             self._ids(image_index),
-            self._ids(split.tokens[rows]),
+            torch.from_numpy(split.tokens[rows]).long(),
             self._ids(split.question_type[rows]),
         )
 

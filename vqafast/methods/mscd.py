@@ -108,7 +108,7 @@ class MSCD(Method):
 
     def _encode_with_counterexamples(self, batch: Batch) -> Encoding:
         """The true pairs, then the questions with shuffled images, then the reverse."""
-        images, size, device = batch.image_index, len(batch.tokens), batch.tokens.device
+        images, size, device = batch.image_index, len(batch.tokens), batch.features.device
         questions = torch.arange(size, device=device)
         other_images = images[torch.randperm(size, device=device)]
         other_questions = torch.randperm(size, device=device)

@@ -2,13 +2,32 @@
 
 from torch import Tensor, nn
 
+from vqafast.nn.fused_module import FusedModule
 
-class QuestionGRU(nn.GRU):
-    """A one-layer `nn.GRU`, with its state dict, from token ids to the last state."""
+
+class QuestionGRU(FusedModule):
+    """From token ids to the last state, with the state dict of a one-layer `nn.GRU`."""
+
+    weight_ih_l0: Tensor
+    weight_hh_l0: Tensor
+    bias_ih_l0: Tensor
+    bias_hh_l0: Tensor
 
     def __init__(self, input_size: int, hidden_size: int) -> None:
-        super().__init__(input_size, hidden_size, batch_first=True)
+        super().__init__()
+        for name, parameter in nn.GRU(input_size, hidden_size).named_parameters():
+            self.register_parameter(name, parameter)
 
-    def forward(self, tokens: Tensor, embedding: nn.Embedding) -> Tensor:  # type: ignore[override]
-        """tokens [B, L], padded on the left -> [B, hidden_size]. The GRU runs over the pads."""
-        return super().forward(embedding(tokens))[1][0]
+    def forward(self, tokens: Tensor, embedding: nn.Embedding) -> Tensor:
+        """tokens [B, L], padded on the left and best left on the CPU -> [B, hidden_size]."""
+        if embedding.max_norm is not None or embedding.scale_grad_by_freq or embedding.sparse:
+            raise ValueError("embedding must not use max_norm, scale_grad_by_freq or sparse")
+        return self.ops.question_gru(
+            tokens,
+            embedding.weight,
+            self.weight_ih_l0,
+            self.weight_hh_l0,
+            self.bias_ih_l0,
+            self.bias_hh_l0,
+            padding_idx=embedding.padding_idx,
+        )

@@ -68,14 +68,14 @@ class Checker:
         return tensor
 
 
-def _can_look_at(tensor: Tensor) -> bool:
+def can_look_at(tensor: Tensor) -> bool:
     """Whether its values can be read without stalling a GPU or breaking a traced graph."""
     return not torch.compiler.is_compiling() and type(tensor) is Tensor and tensor.is_cpu
 
 
 def check_range(name: str, integers: Tensor, lowest: int, highest: int) -> None:
     """Raises where the values can be looked at; elsewhere the kernels answer a bad id with NaN."""
-    if not _can_look_at(integers) or integers.numel() == 0:
+    if not can_look_at(integers) or integers.numel() == 0:
         return
     least, most = (int(bound) for bound in integers.aminmax())
     if least < lowest or most > highest:
@@ -101,3 +101,11 @@ def in_working_dtype(inputs: Any) -> Any:
     return type(inputs)(
         *[t.to(dtype) if t is not None and t.is_floating_point() else t for t in inputs]
     )
+
+
+def product_dtype(tensor: Tensor) -> torch.dtype:
+    """The dtype in which torch would multiply this tensor by a matrix."""
+    device = tensor.device.type
+    if tensor.dtype != torch.float64 and device != "meta" and torch.is_autocast_enabled(device):
+        return torch.get_autocast_dtype(device)
+    return tensor.dtype

@@ -125,6 +125,20 @@ def _attention(draw: Draw) -> Arguments:
     }
 
 
+def _gru(draw: Draw) -> Arguments:
+    """Three words in all, so that questions share prefixes and some are identical."""
+    width, hidden = draw.sizes.feature_width, draw.sizes.hidden
+    return {
+        "embedding": draw.activation(3, width),
+        "tokens": draw.ids(3, draw.sizes.batch, 4),
+        "weight_ih": draw.activation(3 * hidden, width, spread=width**-0.5),
+        "weight_hh": draw.activation(3 * hidden, hidden, spread=hidden**-0.5),
+        "bias_ih": draw.activation(3 * hidden, spread=0.3),
+        "bias_hh": draw.activation(3 * hidden, spread=0.3),
+        "padding_idx": 0,
+    }
+
+
 def _dcce_scores(draw: Draw) -> Arguments:
     return {
         "vqa_logits": draw.logits(),
@@ -170,6 +184,7 @@ TRIALS = (
         _attention,
         ("features", "proj_weight", "proj_bias", "query", "score_weight"),
     ),
+    Trial("question_gru", _gru, ("embedding", "weight_ih", "weight_hh", "bias_ih", "bias_hh")),
     Trial(
         "dcce_loss",
         _dcce_loss,

@@ -4,10 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import torch
 from torch import Tensor
 
-from vqafast.ops.checks import Checker, check_range, working_dtype
+from vqafast.ops.checks import Checker, check_range, product_dtype, working_dtype
 from vqafast.ops.random import DRAW_RANGE, checked_rng
 
 
@@ -80,11 +79,3 @@ class RegionAttentionFunctions:
             checked_rng(check, rng) if dropout else None,
         )
         return self.compute(inputs, round(dropout * DRAW_RANGE))
-
-
-def product_dtype(tensor: Tensor) -> torch.dtype:
-    """The dtype in which torch would multiply this tensor by a matrix."""
-    device = tensor.device.type
-    if tensor.dtype != torch.float64 and device != "meta" and torch.is_autocast_enabled(device):
-        return torch.get_autocast_dtype(device)
-    return tensor.dtype

@@ -1,0 +1,1 @@
+"""The question encoder: a GRU that computes each shared prefix once."""
