@@ -18,6 +18,12 @@ class Hardware:
     def dtype(self) -> torch.dtype:
         return PRECISIONS[self.precision]
 
+    @property
+    def name(self) -> str:
+        if self.device.type == "cuda":
+            return torch.cuda.get_device_name(self.device)
+        return f"{torch.cpu.get_capabilities()['cpu_name']} ({torch.get_num_threads()} threads)"
+
     def autocast(self) -> torch.autocast:
         if self.precision == "fp32":
             return torch.autocast(self.device.type, enabled=False)

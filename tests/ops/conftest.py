@@ -52,7 +52,7 @@ def backend(request, monkeypatch):
         module = request.getfixturevalue("simulated_cuda")
         monkeypatch.setitem(native.LAUNCHERS, "cpu", native.LAUNCHERS["cuda"])
         monkeypatch.setitem(attention.KERNELS, "cpu", attention.KERNELS["cuda"])
-        monkeypatch.setattr(native, "_cuda_module", lambda _: module)
+        monkeypatch.setattr(native, "_cuda_module", lambda: module)
         monkeypatch.setattr(torch.cuda, "current_stream", lambda _: SimpleNamespace(cuda_stream=0))
         monkeypatch.setattr(torch.cuda, "device", lambda _: contextlib.nullcontext())
     return Backend(request.param, "cuda" if request.param == "cuda" else "cpu")

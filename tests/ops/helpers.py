@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from vqafast import functional, reference
-from vqafast.ops.trials import TRIALS, Draw, Sizes, in_float64
+from vqafast.ops.trials import TRIALS, Draw, Sizes
 
 BY_NAME = {trial.function: trial for trial in TRIALS}
 DTYPES = [torch.float32, torch.bfloat16, torch.float16]
@@ -18,29 +18,9 @@ def draw(trial, backend, dtype=torch.float32, seed=0, **sizes):
     return trial.arguments(Draw(Sizes(**sizes), dtype, backend.device, seed))
 
 
-def distance(actual, exact):
-    return float((actual.double() - exact).norm())
-
-
 def assert_accurate(trial, arguments, upstream=1.0):
-    """The fused form errs at most twice as much against float64 as plain PyTorch does.
-
-    PyTorch's error on a few numbers can be 0 by luck, so float32's own noise is added: 2e-6 of a
-    result's size, or of a loss's unit scale where the result is a cancellation.
-    """
-    exact = trial.run(reference, in_float64(arguments), upstream)
-    plain = trial.run(reference, arguments, upstream)
-    fused = trial.run(functional, arguments, upstream)
-    assert fused.keys() == exact.keys()
-    for name, value in fused.items():
-        assert (value.shape, value.dtype) == (plain[name].shape, plain[name].dtype), name
-        assert value.isfinite().all(), name
-        noise = 2e-6 * max(
-            float(exact[name].norm()), abs(upstream) if name.startswith("grad") else 1
-        )
-        ours, theirs = distance(value, exact[name]), distance(plain[name], exact[name])
-        assert ours <= 2 * theirs + noise, f"{name} errs by {ours:.2e}, PyTorch by {theirs:.2e}"
-    return fused
+    fault = trial.disagreement(functional, reference, arguments, upstream)
+    assert fault is None, fault
 
 
 def assert_same(actual, expected):

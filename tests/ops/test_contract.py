@@ -288,8 +288,8 @@ def test_compiles_as_one_graph(trial, backend):
 @every_op
 def test_forward_on_a_gpu_reads_nothing_back(trial, monkeypatch):
     """Fake CUDA tensors raise on a host read and on a mix of devices."""
-    monkeypatch.setattr("vqafast.ops.native._cuda_module", lambda _: True)
-    monkeypatch.setattr("vqafast.ops.region_attention.fused._triton_runs_on", lambda _: True)
+    monkeypatch.setattr("vqafast.ops.native.obstacle", lambda _: None)
+    monkeypatch.setattr("vqafast.ops.region_attention.fused.obstacle", lambda _: None)
     arguments = trial.arguments(Draw(Sizes(), torch.bfloat16, "cpu"))
     arguments.pop("rng", None)
     with FakeTensorMode(), RecordOperators() as record:

@@ -40,7 +40,9 @@ HARD = {
 @every_op
 @pytest.mark.parametrize("hardship", HARD)
 def test_hard_inputs(trial, backend, hardship):
-    assert_accurate(trial, HARD[hardship](draw(trial, backend)))
+    arguments = HARD[hardship](draw(trial, backend))
+    assert all(result.isfinite().all() for result in trial.run(functional, arguments).values())
+    assert_accurate(trial, arguments)
 
 
 @every_op

@@ -63,9 +63,11 @@ def test_target_forms_agree(backend, name):
         [[0.25, 0.5, 0], [1, 0.5, 0], [1, 1, 1], [0, 0, 0], [1, 0, 0]], device=backend.device
     )
     dense = torch.zeros(5, 37, device=backend.device).scatter_add(1, ids.clamp(0, 36), scores)
-    by_pair, by_dense, by_id, by_one_hot = (
+    targets = [(ids, scores), dense, ids[:, 0].int(), F.one_hot(ids[:, 0], 37)]
+    for target in targets:
         assert_accurate(trial, arguments | {"target": target})
-        for target in [(ids, scores), dense, ids[:, 0].int(), F.one_hot(ids[:, 0], 37)]
+    by_pair, by_dense, by_id, by_one_hot = (
+        trial.run(functional, arguments | {"target": target}) for target in targets
     )
     torch.testing.assert_close(by_pair, by_dense)
     torch.testing.assert_close(by_id, by_one_hot)

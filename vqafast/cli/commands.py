@@ -8,7 +8,8 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import App, Parameter
 
-from vqafast.cli.tables import print_accuracies, print_runs
+from vqafast.cli.tables import print_accuracies, print_findings, print_runs
+from vqafast.errors import VqaError
 
 app = App(
     name="vqafast",
@@ -213,3 +214,22 @@ def score(
         print(json_text.dumps(accuracy, indent=2))
     else:
         print_accuracies({results.name: accuracy})
+
+
+@app.command(sort_key=6)
+def doctor(*, device: str = "auto") -> None:
+    """Show which backend each op uses here, and check it against its reference.
+
+    Args:
+        device: auto, cpu, cuda or cuda:N.
+    """
+    from vqafast.devices import choose_hardware
+    from vqafast.diagnosis import diagnose, versions
+
+    hardware = choose_hardware(device)
+    print(", ".join(f"{name} {version}" for name, version in versions().items()))
+    print(f"Training would use {hardware.name} in {hardware.precision}.")
+    findings = diagnose(device)
+    print_findings(findings)
+    if any(fault for finding in findings for fault in finding.faults.values()):
+        raise VqaError("some fused ops disagree with their references; train with --reference")

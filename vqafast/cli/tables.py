@@ -1,12 +1,15 @@
-"""Accuracy tables for the terminal."""
+"""Tables for the terminal."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
+
+if TYPE_CHECKING:
+    from vqafast.diagnosis import Finding
 
 
 def print_accuracies(rows: Mapping[str, Mapping[str, Any]]) -> None:
@@ -28,3 +31,15 @@ def print_runs(runs: Mapping[str, Mapping[str, Any]]) -> None:
     print_accuracies(
         {"most frequent answer": baseline} | {name: run["test"] for name, run in runs.items()}
     )
+
+
+def print_findings(findings: Sequence["Finding"]) -> None:
+    table = Table("op", "backend", *findings[0].faults, box=box.SIMPLE_HEAD)
+    for finding in findings:
+        verdicts = ["WRONG" if fault else "ok" for fault in finding.faults.values()]
+        table.add_row(finding.op, Text(finding.backend), *verdicts)
+    Console().print(table)
+    for finding in findings:
+        for dtype, fault in finding.faults.items():
+            if fault:
+                print(f"{finding.op} in {dtype}: {fault}")

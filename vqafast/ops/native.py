@@ -29,23 +29,28 @@ RECORD_FLOATS: int = cpu_module.RECORD_FLOATS
 
 
 @functools.cache
-def _cuda_module(index: int) -> ModuleType | None:
+def _cuda_module() -> ModuleType:
+    return importlib.import_module("vqafast.ops._cuda")
+
+
+@functools.cache
+def obstacle(device: torch.device) -> str | None:
+    """Why row programs cannot run on this device, if they cannot."""
+    if device.type != "cuda":
+        return None if device.type == "cpu" else f"there is no executor for {device.type}"
     try:
-        module = importlib.import_module("vqafast.ops._cuda")
+        with torch.cuda.device(device):
+            reason = _cuda_module().obstacle()
     except ModuleNotFoundError:
-        obstacle = "vqafast was installed without nvcc"
-    else:
-        with torch.cuda.device(index):
-            obstacle = module.obstacle()
-        if obstacle is None:
-            return module
-    warnings.warn(f"the losses run unfused on cuda:{index}: {obstacle}", stacklevel=1)
-    return None
+        reason = "vqafast was built without CUDA"
+    if reason:
+        warnings.warn(f"vqafast's losses and GRU run unfused on {device}: {reason}", stacklevel=1)
+    return reason
 
 
 @torch.compiler.assume_constant_result
 def _runs_on(device: torch.device) -> bool:
-    return device.type == "cpu" or (device.type == "cuda" and bool(_cuda_module(device.index)))
+    return obstacle(device) is None
 
 
 def serves(logits: Tensor) -> bool:
@@ -119,7 +124,7 @@ def _launch_cuda(
         workspace=None if workspace is None else _describe(workspace),
     )
     with torch.cuda.device(device):
-        getattr(_cuda_module(device.index), program)(arguments)
+        getattr(_cuda_module(), program)(arguments)
 
 
 LAUNCHERS = {"cpu": _launch_cpu, "cuda": _launch_cuda}

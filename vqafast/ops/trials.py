@@ -1,7 +1,6 @@
 """Seeded inputs for every op, and a way to run one forward and backward.
 
-`vqafast doctor`, the contract tests and the benchmarks draw on this list, so an op joins them all
-by being added to TRIALS.
+An op joins `vqafast doctor` and the contract tests by being added to TRIALS.
 """
 
 from collections.abc import Callable
@@ -84,6 +83,27 @@ class Trial:
             f"grad_{name}": leaf.grad for name, leaf in leaves.items() if leaf.grad is not None
         }
         return {name: output.detach() for name, output in outputs.items()} | gradients
+
+    def disagreement(
+        self, fused: ModuleType, plain: ModuleType, arguments: Arguments, upstream: float = 1.0
+    ) -> str | None:
+        """None if `fused` errs at most twice as much against float64 as `plain` does.
+
+        PyTorch's error on a few numbers can be 0 by luck, so float32's own noise is added: 2e-6 of
+        a result's size, or of a loss's unit scale where the result is a cancellation.
+        """
+        exact = self.run(plain, in_float64(arguments), upstream)
+        ours, theirs = (self.run(forms, arguments, upstream) for forms in (fused, plain))
+        if ours.keys() != exact.keys():
+            return f"it gives {', '.join(ours)} instead of {', '.join(exact)}"
+        for name, value in exact.items():
+            if (ours[name].shape, ours[name].dtype) != (theirs[name].shape, theirs[name].dtype):
+                return f"{name} has the wrong shape or dtype"
+            error, usual = (float((found[name] - value).norm()) for found in (ours, theirs))
+            scale = max(float(value.norm()), abs(upstream) if name.startswith("grad") else 1)
+            if not error <= 2 * usual + 2e-6 * scale:
+                return f"{name} errs by {error:.2e}, and PyTorch by {usual:.2e}"
+        return None
 
 
 def named_outputs(result: Any) -> dict[str, Tensor]:

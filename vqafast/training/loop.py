@@ -50,6 +50,10 @@ class _LossLog:
         self.pending.clear()
 
 
+def epoch_order(rows: Rows, seed: int, epoch: int) -> Rows:
+    return np.random.default_rng([seed, epoch]).permutation(rows)
+
+
 def fit(
     step: TrainingStep, loader: BatchLoader, split: Split, rows: Rows, seed: int
 ) -> list[dict[str, float]]:
@@ -58,7 +62,7 @@ def fit(
     history = []
     for epoch in range(recipe.epochs):
         step.start_epoch(epoch)
-        order = np.random.default_rng([seed, epoch]).permutation(rows)
+        order = epoch_order(rows, seed, epoch)
         title = f"Epoch {epoch + 1}/{recipe.epochs}"
         log, started = _LossLog(epoch), time.perf_counter()
         for start in track(range(0, len(order), recipe.batch_size), title):

@@ -19,7 +19,8 @@ from vqafast.evaluation.evaluate import Evaluation, evaluate_model
 from vqafast.files import PathLike, new_folder, write_json
 from vqafast.methods import method_named
 from vqafast.nn import use_reference
-from vqafast.training.loop import fit
+from vqafast.training.first_batch import CHECKED_QUESTIONS, check_first_batch
+from vqafast.training.loop import epoch_order, fit
 from vqafast.training.recipes import resolve_recipe
 from vqafast.training.step import TrainingStep
 
@@ -66,7 +67,13 @@ def train(
             f"{hardware.device}, {hardware.precision}, {'fused' if fused else 'reference'} ops"
         )
         loader = BatchLoader(data.features, hardware.device, hardware.dtype)
-        history = fit(TrainingStep(model.to(hardware.device), hardware), loader, split, rows, seed)
+        model.to(hardware.device)
+        if fused:
+            first = epoch_order(rows, seed, 0)[:CHECKED_QUESTIONS]
+            check_first_batch(
+                model, hardware, loader.batch(split, first), loader.labels(split, first)
+            )
+        history = fit(TrainingStep(model, hardware), loader, split, rows, seed)
         origin = Origin(method.lower(), str(data.folder.resolve()), seed, hardware.precision)
         save_checkpoint(folder, model, origin)
         write_json(

@@ -25,15 +25,18 @@ def _kernels(device: torch.device) -> ModuleType:
 
 
 @functools.cache
-def _triton_runs_on(index: int) -> bool:
-    return torch.cuda.get_device_capability(index) >= (8, 0) and bool(
-        importlib.util.find_spec("triton")
-    )
+def obstacle(device: torch.device) -> str | None:
+    """Why no fused form runs on this device, if none does."""
+    if device.type != "cuda":
+        return None if device.type == "cpu" else f"there are no kernels for {device.type}"
+    if torch.cuda.get_device_capability(device) < (8, 0):
+        return "the Triton kernels need compute capability 8.0"
+    return None if importlib.util.find_spec("triton") else "Triton is not installed"
 
 
 @torch.compiler.assume_constant_result
 def _runs_on(device: torch.device) -> bool:
-    return device.type == "cpu" or (device.type == "cuda" and _triton_runs_on(device.index))
+    return obstacle(device) is None
 
 
 def _group_by_image(inputs: Inputs) -> list[Tensor]:

@@ -1,0 +1,114 @@
+"""Turns a case into the function that is timed, as each variant would run it."""
+
+import itertools
+
+import torch
+from torch.utils._pytree import tree_leaves
+
+from benchmarks.cases import CASES, RIVALS, sizes_of
+from benchmarks.rivals.compiled import CPU_OPTIONS
+from vqafast.devices import Hardware, choose_hardware
+from vqafast.ops.trials import Draw, cotangent
+from vqafast.training.step import TrainingStep
+
+# On a GPU, enough that the inputs of a loss do not stay in L2.
+INPUT_SETS = {"cpu": 3, "cuda": 6}
+
+
+def hardware_of(variant):
+    hardware = choose_hardware()
+    return Hardware(hardware.device, "fp32") if variant == "published" else hardware
+
+
+def build(name, suffix, variant, hardware):
+    torch.manual_seed(0)
+    sizes = sizes_of(name, suffix)
+    case = CASES[name](RIVALS.get(variant), Draw(sizes, hardware.dtype, hardware.device))
+    case.module.to(hardware.device)
+    seeds = range(1, 1 + INPUT_SETS[hardware.device.type])
+    return case, [case.inputs(Draw(sizes, hardware.dtype, hardware.device, seed)) for seed in seeds]
+
+
+def timed_function(name, suffix, variant):
+    hardware = hardware_of(variant)
+    on_gpu = hardware.device.type == "cuda"
+    case, input_sets = build(name, suffix, variant, hardware)
+    if variant == "compiled":
+        torch.compiler.reset()
+        case.compute = torch.compile(
+            case.compute, dynamic=False, options=None if on_gpu else CPU_OPTIONS
+        )
+    run = (
+        training_step(case, variant, hardware)
+        if name.startswith("step")
+        else one_pass(case, hardware)
+    )
+    calls = [lambda inputs=inputs: run(**inputs) for inputs in input_sets]
+    for call in calls:
+        call()
+    # Ours is captured only where it takes nothing from the host, which the GRU's tokens are.
+    takes_host_input = any(leaf.is_cpu for leaf in tree_leaves(input_sets) if leaf is not None)
+    if on_gpu and variant != "published" and not takes_host_input:
+        calls = [captured(call) for call in calls]
+    turns = itertools.cycle(calls)
+
+    def timed():
+        next(turns)()
+        if on_gpu:
+            torch.cuda.synchronize()
+
+    return timed
+
+
+def one_pass(case, hardware):
+    """Forward, and backward too if the case trains."""
+    parameters = [parameter for parameter in case.module.parameters() if parameter.requires_grad]
+    upstream = []
+
+    def run(**inputs):
+        leaves = [inputs[name].requires_grad_() for name in case.differentiable]
+        with hardware.autocast(), torch.set_grad_enabled(case.trains):
+            output = case.compute(**inputs)
+        if not case.trains:
+            return [output]
+        if not upstream:
+            upstream.append(cotangent(output))
+        return [output, *torch.autograd.grad(output, leaves + parameters, upstream)]
+
+    return run
+
+
+def training_step(case, variant, hardware):
+    if variant == "vqafast":
+        return TrainingStep(case.module, hardware)
+    recipe, parameters = case.module.recipe, list(case.module.parameters())
+    optimizer_type = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[recipe.optimizer]
+    fast = (
+        {"fused": True, "capturable": hardware.device.type == "cuda"}
+        if variant == "compiled"
+        else {}
+    )
+    optimizer = optimizer_type(
+        parameters, recipe.learning_rate, weight_decay=recipe.weight_decay, **fast
+    )
+
+    def run(**inputs):
+        with hardware.autocast():
+            loss = case.compute(**inputs)
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(parameters, recipe.gradient_clip, foreach=bool(fast) or None)
+        optimizer.step()
+        optimizer.zero_grad()
+
+    return run
+
+
+def captured(call):
+    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    stream.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(stream):
+        call()
+    with torch.cuda.graph(graph, stream=stream):
+        call()
+    # The graph holds only addresses, so `call` must keep the tensors alive.
+    return lambda _alive=call: graph.replay()

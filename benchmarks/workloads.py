@@ -1,0 +1,74 @@
+"""Sizes and inputs of the benchmark cases."""
+
+import functools
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+from vqafast.data.batches import Batch, Labels
+from vqafast.data.questions import read_examples
+from vqafast.data.vocabulary import QUESTION_LENGTH, Vocabulary, build_vocabulary
+from vqafast.ops.trials import Sizes
+
+PAPER = Sizes(batch=512, answers=3129, types=65, regions=36, feature_width=2048, hidden=1024)
+# By the suffix of the case's name.
+SIZES = {
+    "": PAPER,
+    "_small": replace(
+        PAPER, batch=32, answers=458, types=11, regions=10, feature_width=512, hidden=256
+    ),
+    "_large": replace(PAPER, batch=1024, answers=10_000, regions=50),
+}
+WORDS = 20_000
+
+
+def question_source():
+    return "VQA v2" if "VQAFAST_TEST_DATA" in os.environ else "random words"
+
+
+@functools.cache
+def every_question():
+    """[Q, 14] tokens. Random words share only their pads, which understates the GRU's gain."""
+    if question_source() == "VQA v2":
+        examples = read_examples(
+            sorted(Path(os.environ["VQAFAST_TEST_DATA"], "data/vqa2_sample").iterdir())
+        )
+        vocabulary = build_vocabulary(examples)
+        tokens = torch.from_numpy(
+            vocabulary.encode(example.question.text for example in examples)
+        ).long()
+        return tokens.masked_fill(tokens == len(vocabulary.words), WORDS)
+    lengths = torch.randint(4, 10, (50_000, 1))
+    is_pad = torch.arange(QUESTION_LENGTH) < QUESTION_LENGTH - lengths
+    return torch.randint(WORDS, is_pad.shape).masked_fill(is_pad, WORDS)
+
+
+def tokens(draw):
+    return every_question()[draw.ids(len(every_question()), draw.sizes.batch).cpu()]
+
+
+def features(draw, images):
+    return draw.activation(images, draw.sizes.regions, draw.sizes.feature_width).relu_()
+
+
+def vocabulary(sizes):
+    words = [f"w{index}" for index in range(WORDS)]
+    return Vocabulary(words, words[: sizes.answers], words[: sizes.types])
+
+
+def batch(draw, questions_per_image=1.0):
+    size = draw.sizes.batch
+    image_index = (torch.arange(size, device=draw.device) / questions_per_image).long()
+    images = features(draw, int(image_index[-1]) + 1)
+    return Batch(images, None, image_index, tokens(draw), draw.ids(draw.sizes.types, size))
+
+
+def labels(draw):
+    size = draw.sizes.batch
+    answers = (
+        draw.ids(draw.sizes.answers, size, 1) + torch.arange(3, device=draw.device)
+    ) % draw.sizes.answers
+    votes = 1.0 + draw.ids(3, size, 3)
+    return Labels(answers, votes, 0.3 * votes, torch.full((size,), 10, device=draw.device))
