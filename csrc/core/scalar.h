@@ -8,7 +8,9 @@
 #ifdef __CUDACC__
 #define VQ_INLINE __device__ __forceinline__
 #else
-#define VQ_INLINE inline __attribute__((always_inline))
+// The CPU launcher's `flatten` inlines everything. GCC would not take it past an always_inline
+// function, which left the lambdas as calls.
+#define VQ_INLINE inline
 #endif
 
 namespace vqafast {

@@ -9,12 +9,17 @@ namespace vqafast {
 // Adding this rounds a float below 2^22 to an integer, left in the sum's low bits.
 constexpr float kRounder = 12582912.0f;
 
+// Coefficients from the constant up. Taking them in pairs halves the chain of dependent
+// multiplications, whose latency is what bounds these loops.
 template <class... Rest>
-VQ_INLINE Real polynomial(Real x, float constant, Rest... rest) {
+VQ_INLINE Real polynomial(Real x, float constant, float linear, Rest... rest) {
+  const Real pair = constant + x * linear;
   if constexpr (sizeof...(rest) == 0) {
-    return splat(constant);
+    return pair;
+  } else if constexpr (sizeof...(rest) == 1) {
+    return pair + x * x * (rest, ...);
   } else {
-    return constant + x * polynomial(x, rest...);
+    return pair + x * x * polynomial(x, rest...);
   }
 }
 

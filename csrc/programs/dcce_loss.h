@@ -93,7 +93,7 @@ struct DcceLossForward : DcceLoss {
       const Real log_rest = logarithm(1.0f - branch.prior[column] + branch.smoothing);
       const Real odds = magnitude(branch.strength * (log_prior[column] - log_rest));
       const Real decay = exp_nonpositive(-odds);
-      return log_one_plus(decay) + odds * decay / (1.0f + decay);
+      return logarithm(1.0f + decay) + odds * decay / (1.0f + decay);
     });
     return total / width;
   }

@@ -42,14 +42,15 @@ struct SphericalLoss : SphericalWeights, Margins, Target {
 
   VQ_INLINE bool contrasts() const { return cosine && prior_logits; }
 
+  VQ_INLINE Row anchor_row(const Executor& executor, int64_t row) const {
+    return anchor ? anchor[row] : scratch_row(executor, kAnchor);
+  }
+
   // Fills the anchor's scratch row, and for backward the two rows of its slopes.
   template <bool kSlopes>
   VQ_INLINE MarginRow fill_anchor(const Executor& executor, int64_t row) const {
+    if (anchor) return {};
     const Row logits = scratch_row(executor, kAnchor);
-    if (anchor) {
-      executor.for_each(width, [&](Column column) { logits.store(column, anchor[row][column]); });
-      return {};
-    }
     const MarginRow margins =
         margin_row(executor, row, width, expand(executor, row, width, kTarget));
     executor.for_each(width, [&](Column column) {
@@ -69,7 +70,7 @@ struct SphericalLossForward : SphericalLoss {
 
   VQ_INLINE void operator()(const Executor& executor, int64_t row) const {
     const MarginRow margins = fill_anchor<false>(executor, row);
-    const Row logits = scratch_row(executor, kAnchor), prior = prior_logits[row];
+    const Row logits = anchor_row(executor, row), prior = prior_logits[row];
     float terms[kSphericalTerms] = {};
     SphericalRecord record{};
     if (!anchor || pairs != kNoPairs) record.own = softmax(executor, width, logits);
@@ -132,7 +133,7 @@ struct SphericalLossBackward : SphericalLoss {
   VQ_INLINE void operator()(const Executor& executor, int64_t row) const {
     const MarginRow margins = fill_anchor<true>(executor, row);
     const SphericalRecord record = record_of<SphericalRecord>(records, row);
-    const Row logits = scratch_row(executor, kAnchor), prior = prior_logits[row];
+    const Row logits = anchor_row(executor, row), prior = prior_logits[row];
     const Row by_cosine = scratch_row(executor, kByCosine);
     const Row by_margin = scratch_row(executor, kByMargin);
     const float upstream = grad_total.number() / batch;
