@@ -1,7 +1,7 @@
-"""What is timed. A case maps a variant's name to a function of one input set, and makes the sets."""
+"""What is timed. Each case is built from a rival's ops, or from None for ours."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import torch
@@ -23,7 +23,7 @@ class Case:
     """Takes an input set as keywords, and returns one tensor."""
     inputs: Callable
     """Takes a Draw, and returns an input set."""
-    differentiable: tuple[str, ...] = field(default=())
+    differentiable: tuple[str, ...] = ()
     trains: bool = True
 
 
@@ -112,6 +112,26 @@ def mscd_scores(ops, _):
     return Case(torch.nn.Module(), (ops or functional).mscd_scores, inputs, trains=False)
 
 
+def weight_norm(_, draw):
+    module = nn.WeightNormLinear(2 * draw.sizes.hidden, draw.sizes.answers)
+    module.bias.requires_grad_(False)
+    return Case(module, lambda: module.weight, lambda _: {})
+
+
+def dropout(ops, _):
+    module = nn.Dropout(0.5)
+
+    def compute(x):
+        return ops.dropout(x, module.chance) if ops and module.training else module(x)
+
+    return Case(
+        module,
+        compute,
+        lambda draw: {"x": draw.activation(draw.sizes.batch, 2 * draw.sizes.hidden)},
+        ("x",),
+    )
+
+
 def region_attention(ops, draw):
     sizes = draw.sizes
     module = nn.RegionAttention(sizes.feature_width, sizes.hidden, sizes.hidden)
@@ -138,8 +158,11 @@ def question_gru(ops, draw):
 
 def model_in_last_epoch(method, recipe, draw):
     sizes = draw.sizes
+    # A real rate would memorise the few input sets, and then time the arithmetic of subnormals.
     model = method(
-        recipe(hidden=sizes.hidden), workloads.vocabulary(sizes), sizes.feature_width
+        recipe(hidden=sizes.hidden, learning_rate=1e-7),
+        workloads.vocabulary(sizes),
+        sizes.feature_width,
     ).to(draw.device)
     many = type(draw)(replace(sizes, batch=200_000), draw.dtype, draw.device)
     labels = workloads.labels(many)
@@ -200,6 +223,8 @@ OPS = (
     symmetric_kl_loss,
     dcce_scores,
     mscd_scores,
+    weight_norm,
+    dropout,
 )
 CASES = {case.__name__: case for case in OPS} | {
     "step_dcce": partial(step, DCCE, DCCERecipe, methods.dcce_loss),

@@ -8,6 +8,7 @@ from torch.utils._pytree import tree_leaves
 from benchmarks.cases import CASES, RIVALS, sizes_of
 from benchmarks.rivals.compiled import CPU_OPTIONS
 from vqafast.devices import Hardware, choose_hardware
+from vqafast.nn import use_reference
 from vqafast.ops.trials import Draw, cotangent
 from vqafast.training.step import TrainingStep
 
@@ -24,7 +25,7 @@ def build(name, suffix, variant, hardware):
     torch.manual_seed(0)
     sizes = sizes_of(name, suffix)
     case = CASES[name](RIVALS.get(variant), Draw(sizes, hardware.dtype, hardware.device))
-    case.module.to(hardware.device)
+    use_reference(case.module.to(hardware.device), variant in RIVALS)
     seeds = range(1, 1 + INPUT_SETS[hardware.device.type])
     return case, [case.inputs(Draw(sizes, hardware.dtype, hardware.device, seed)) for seed in seeds]
 

@@ -8,9 +8,11 @@
 
 #include "programs/dcce_loss.h"
 #include "programs/dcce_scores.h"
+#include "programs/dropout.h"
 #include "programs/gru_gates.h"
 #include "programs/mscd_scores.h"
 #include "programs/spherical_loss.h"
+#include "programs/weight_norm.h"
 
 namespace vqafast {
 
@@ -103,7 +105,9 @@ inline PyObject* create_module(PyModuleDef* definition) {
   VQ_PROGRAM(DcceLossForward), VQ_PROGRAM(DcceLossTotal), VQ_PROGRAM(DcceLossBackward),          \
       VQ_PROGRAM(DcceScalarGradients), VQ_PROGRAM(DcceScores), VQ_PROGRAM(SphericalLossForward), \
       VQ_PROGRAM(SphericalLossTotal), VQ_PROGRAM(SphericalLossBackward), VQ_PROGRAM(MscdScores), \
-      VQ_PROGRAM(GruForward), VQ_PROGRAM(GruBackward), VQ_PROGRAM(GruSumChildren)
+      VQ_PROGRAM(Dropout), VQ_PROGRAM(RowDots), VQ_PROGRAM(WeightNormForward),                   \
+      VQ_PROGRAM(WeightNormBackward), VQ_PROGRAM(GruForward), VQ_PROGRAM(GruBackward),           \
+      VQ_PROGRAM(GruSumChildren)
 
 // The build names each module through VQ_MODULE_NAME and VQ_MODULE_INIT.
 #define VQ_MODULE(functions)                                                                      \

@@ -2,6 +2,8 @@
 
 from vqafast.ops.dcce import reference as _dcce_forms
 from vqafast.ops.dcce.interface import DCCEFunctions, DCCETerms
+from vqafast.ops.dropout import reference as _dropout_forms
+from vqafast.ops.dropout.interface import DropoutFunctions
 from vqafast.ops.ensemble import reference as _ensemble_forms
 from vqafast.ops.ensemble.interface import EnsembleFunctions
 from vqafast.ops.gru import reference as _gru_forms
@@ -11,12 +13,15 @@ from vqafast.ops.region_attention.interface import RegionAttentionFunctions
 from vqafast.ops.spherical import reference as _spherical_forms
 from vqafast.ops.spherical.interface import SphericalFunctions, SphericalTerms
 from vqafast.ops.supcon import supcon_loss
+from vqafast.ops.weight_norm import reference as _weight_norm_forms
+from vqafast.ops.weight_norm.interface import WeightNormFunctions
 
 __all__ = [
     "DCCETerms",
     "SphericalTerms",
     "dcce_loss",
     "dcce_scores",
+    "dropout",
     "margin_softmax_loss",
     "mscd_scores",
     "question_gru",
@@ -25,6 +30,7 @@ __all__ = [
     "supcon_loss",
     "symmetric_kl_loss",
     "vmf_contrastive_loss",
+    "weight_norm",
 ]
 
 _dcce = DCCEFunctions(_dcce_forms.loss, _dcce_forms.scores)
@@ -39,3 +45,5 @@ vmf_contrastive_loss = _spherical.vmf_contrastive_loss
 symmetric_kl_loss = _spherical.symmetric_kl_loss
 spherical_loss = _spherical.spherical_loss
 mscd_scores = EnsembleFunctions(_ensemble_forms.scores).mscd_scores
+dropout = DropoutFunctions(_dropout_forms.thin).dropout
+weight_norm = WeightNormFunctions(_weight_norm_forms.normalise).weight_norm

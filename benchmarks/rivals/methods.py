@@ -14,7 +14,13 @@ def encode(ops, backbone, features, tokens, pairings=((None, None),)):
     joint = torch.cat(
         [asked if order is None else asked[order] for _, order in pairings]
     ) * backbone.v_net(pooled)
-    return question, joint, backbone.classifier["main"](joint)
+    widen, _, dropout, answer = backbone.classifier["main"]
+    hidden = widen(joint).relu()
+    return (
+        question,
+        joint,
+        answer(ops.dropout(hidden, dropout.chance) if backbone.training else hidden),
+    )
 
 
 def dcce_loss(ops, model, features, tokens, question_type, labels):

@@ -81,6 +81,10 @@ def spherical_loss(module, cosine, prior_cosine, target, question_type, euclid_l
     )
 
 
+def dropout(x, chance):
+    return F.dropout(x, chance)
+
+
 def region_attention(module, features, question, pairings=((None, None),)):
     """Each pairing is (a permutation of the images or None, the same for the questions)."""
     pooled = []

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "core/functions.h"
-#include "core/random.h"
+#include "programs/dropout.h"
 
 namespace vqafast {
 
@@ -26,20 +26,10 @@ struct AttentionImages {
   }
 };
 
-struct AttentionDropout {
-  VQ_ARGUMENT(Tensor, rng);
-  VQ_ARGUMENT(int64_t, drop_below);
-
-  VQ_INLINE Real thin(RandomRow random, Column column, Real x) const {
-    if (drop_below == 0) return x;
-    return random.draw24(column.index()) < uint32_t(drop_below) ? 0.0f : x;
-  }
-};
-
 VQ_INLINE Real relu(Real x) { return x < 0.0f ? 0.0f : x; }
 
 // A row is a question: its regions' scores, their softmax, and the pooled features.
-struct AttentionForward : AttentionImages, AttentionDropout {
+struct AttentionForward : AttentionImages, DropoutMask {
   VQ_ARGUMENT(Tensor, features);
   VQ_ARGUMENT(Tensor, projection);
   VQ_ARGUMENT(Tensor, probe);
@@ -113,7 +103,7 @@ struct AttentionScoreGradients : AttentionImages {
 };
 
 // A row is an image: the gradients of its projection, its share of the bias's, and its questions'.
-struct AttentionProjectionGradients : AttentionImages, AttentionDropout {
+struct AttentionProjectionGradients : AttentionImages, DropoutMask {
   VQ_ARGUMENT(Tensor, projection);
   VQ_ARGUMENT(Tensor, probe);
   VQ_ARGUMENT(Tensor, starts);

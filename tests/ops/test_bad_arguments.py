@@ -40,7 +40,7 @@ def test_wrong_shape_is_named(trial, forms):
 def test_sizes_that_disagree_are_refused(trial):
     arguments = on_cpu(trial)
     for name, tensor in tensors_of(arguments).items():
-        if tensor.dim() and name != "tokens":  # Questions may have any length.
+        if tensor.dim() and name not in ("tokens", "x", "weight_v"):  # These have any width.
             with pytest.raises(ValueError, match="must have shape"):
                 trial.run(functional, arguments | {name: tensor[..., :-1]})
 
@@ -59,7 +59,7 @@ def test_wrong_dtype_is_named(trial):
 def test_wrong_device_is_named(trial):
     arguments = on_cpu(trial)
     for name, tensor in tensors_of(arguments).items():
-        if tensor.dim():
+        if tensor.dim() and name != "weight_v":  # Its only companion is a scalar, which follows it.
             with pytest.raises(ValueError, match=rf"\b{name}\b.*meta|meta.*\b{name}\b"):
                 trial.run(functional, arguments | {name: tensor.to("meta")})
 

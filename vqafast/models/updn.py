@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from torch import Tensor, nn
 
-from vqafast.nn import FullyConnected, QuestionGRU, RegionAttention, WeightNormLinear
+from vqafast.nn import Dropout, FullyConnected, QuestionGRU, RegionAttention, WeightNormLinear
 
 
 class Encoding(NamedTuple):
@@ -42,7 +42,7 @@ class UpDn(nn.Module):
         classifier = nn.Sequential(
             WeightNormLinear(hidden, 2 * hidden),
             nn.ReLU(),
-            nn.Dropout(classifier_dropout),
+            Dropout(classifier_dropout),
             WeightNormLinear(2 * hidden, answers),
         )
         self.classifier = nn.ModuleDict({"main": classifier})

@@ -4,7 +4,7 @@ from vqafast.nn.attention import RegionAttention
 from vqafast.nn.dcce import DCCELoss
 from vqafast.nn.fused_module import use_reference
 from vqafast.nn.gru import QuestionGRU
-from vqafast.nn.layers import CosineClassifier, FullyConnected, WeightNormLinear
+from vqafast.nn.layers import CosineClassifier, Dropout, FullyConnected, WeightNormLinear
 from vqafast.nn.mscd import MSCDLoss, MSCDTerms
 from vqafast.nn.spherical import MarginSoftmaxLoss, SymmetricKLLoss, VMFContrastiveLoss
 from vqafast.nn.tables import answer_frequency, answer_prior
@@ -12,6 +12,7 @@ from vqafast.nn.tables import answer_frequency, answer_prior
 __all__ = [
     "CosineClassifier",
     "DCCELoss",
+    "Dropout",
     "FullyConnected",
     "MSCDLoss",
     "MSCDTerms",

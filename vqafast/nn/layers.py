@@ -4,10 +4,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from vqafast.nn.fused_module import FusedModule
 from vqafast.ops.vectors import unit
 
 
-class WeightNormLinear(nn.Module):
+class WeightNormLinear(FusedModule):
     """A linear layer with W = g V / |V|, where the norm is over the whole matrix."""
 
     def __init__(self, in_features: int, out_features: int) -> None:
@@ -19,10 +20,21 @@ class WeightNormLinear(nn.Module):
 
     @property
     def weight(self) -> Tensor:
-        return self.weight_v * (self.weight_g / self.weight_v.norm())
+        return self.ops.weight_norm(self.weight_v, self.weight_g)
 
     def forward(self, x: Tensor) -> Tensor:
         return F.linear(x, self.weight, self.bias)
+
+
+class Dropout(FusedModule):
+    """`nn.Dropout` for [B, H], redrawing its mask in backward."""
+
+    def __init__(self, chance: float) -> None:
+        super().__init__()
+        self.chance = chance
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.ops.dropout(x, self.chance) if self.training and self.chance else x
 
 
 class FullyConnected(nn.Module):

@@ -81,32 +81,34 @@ def fused_read_out(
     )[0]
 
 
-def fused_loss(
+def fused_function(
     name: str,
     types: tuple[Callable[..., Inputs], Callable[..., Settings]],
     forward: Callable[[Launch, Inputs, Settings], list[Tensor]],
     backward: Callable[[Launch, Inputs, Settings, list[Tensor], Tensor, Gradients], None],
     reference: Callable[[Inputs, Settings], list[Tensor]],
+    has_terms: bool = False,
 ) -> Callable[[Inputs, Settings], list[Tensor]]:
-    """A function from inputs and settings to the differentiable total and its detached terms.
+    """The fused form of `reference`: one differentiable result, then any detached terms.
 
-    `forward` returns the total, a vector of terms, and whatever `backward` needs. `backward` fills
-    the gradients that it is handed, named `grad_<input>` and None where not wanted.
+    `forward` returns the result, a vector of terms if it has them, and whatever `backward` needs.
+    `backward` fills the gradients that it is handed, named `grad_<input>` and None if unwanted.
     """
+    outputs = 2 if has_terms else 1
 
     def gradients_of(
         launch: Launch,
         inputs: Any,
         settings: Settings,
         saved: list[Tensor],
-        grad_total: Tensor,
+        grad: Tensor,
         wanted: Sequence[bool],
     ) -> list[Tensor]:
         gradients = {
             f"grad_{field}": tensor.new_empty(tensor.shape) if needed else None
             for field, tensor, needed in zip(inputs._fields, inputs, wanted, strict=True)
         }
-        backward(launch, inputs, settings, saved, grad_total, gradients)
+        backward(launch, inputs, settings, saved, grad, gradients)
         return [gradient for gradient in gradients.values() if gradient is not None]
 
     forward_operator = _define_launching(f"{name}_forward", "", types, forward)
@@ -114,20 +116,20 @@ def fused_loss(
         f"{name}_backward", ", Tensor[] saved, Tensor grad, bool[] wanted", types, gradients_of
     )
 
-    class FusedLoss(torch.autograd.Function):
+    class Fused(torch.autograd.Function):
         @staticmethod
-        def forward(ctx: Any, numbers: list[float], *tensors: Any) -> tuple[Tensor, Tensor]:
-            total, terms, *saved = forward_operator(list(tensors), numbers)
+        def forward(ctx: Any, numbers: list[float], *tensors: Any) -> tuple[Tensor, ...]:
+            results = forward_operator(list(tensors), numbers)
             ctx.numbers = numbers
-            ctx.save_for_backward(*tensors, *saved)
-            ctx.mark_non_differentiable(terms)
+            ctx.save_for_backward(*tensors, *results[outputs:])
+            ctx.mark_non_differentiable(*results[1:outputs])
             ctx.set_materialize_grads(False)
-            return total, terms
+            return tuple(results[:outputs])
 
         @staticmethod
-        def backward(ctx: Any, grad_total: Tensor | None, _: object) -> tuple[Tensor | None, ...]:
+        def backward(ctx: Any, grad: Tensor | None, *_: object) -> tuple[Tensor | None, ...]:
             wanted = list(ctx.needs_input_grad[1:])
-            if grad_total is None:
+            if grad is None:
                 return (None,) * (1 + len(wanted))
             kept = list(ctx.saved_tensors)
             tensors, saved = kept[: len(wanted)], kept[len(wanted) :]
@@ -137,14 +139,14 @@ def fused_loss(
                     lambda *given: reference(types[0](*given), settings)[:1],
                     tensors,
                     wanted,
-                    [grad_total],
+                    [grad],
                 )
-            gradients = iter(backward_operator(tensors, ctx.numbers, saved, grad_total, wanted))
+            gradients = iter(backward_operator(tensors, ctx.numbers, saved, grad, wanted))
             return None, *[next(gradients) if needed else None for needed in wanted]
 
-    def loss(inputs: Inputs, settings: Settings) -> list[Tensor]:
+    def fused(inputs: Inputs, settings: Settings) -> list[Tensor]:
         tensors = [native.readable(tensor) for tensor in inputs]
-        total, terms = FusedLoss.apply([float(number) for number in settings], *tensors)
-        return [total, *terms.unbind()]
+        results = Fused.apply([float(number) for number in settings], *tensors)
+        return [results[0], *results[1].unbind()] if has_terms else [results[0]]
 
-    return loss
+    return fused

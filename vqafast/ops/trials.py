@@ -224,4 +224,14 @@ TRIALS = (
         ("cosine", "prior_cosine", "euclid_logits"),
     ),
     Trial("mscd_scores", _logits("cosine", "euclid_logits"), ()),
+    Trial(
+        "dropout",
+        lambda draw: {"x": draw.logits(), "chance": 0.3, "rng": draw.ids(1 << 62, 2)},
+        ("x",),
+    ),
+    Trial(
+        "weight_norm",
+        lambda draw: {"weight_v": draw.logits(), "weight_g": 1 + draw.uniform()},
+        ("weight_v", "weight_g"),
+    ),
 )

@@ -39,16 +39,16 @@ def check_first_batch(model: Method, hardware: Hardware, batch: Batch, labels: L
             # A reference that is not finite is the loss's fault, which the loop reports.
             if plain[name].isfinite().all() and not ours <= allowed:
                 raise VqaError(
-                    f"the fused kernels disagree with their references on {hardware.device}: {name} "
-                    f"is off by {ours:.3g}, where rounding explains {allowed:.3g}. Run `vqafast "
-                    "doctor`, and train with --reference"
+                    f"the fused kernels disagree with their references on {hardware.device}: "
+                    f"{name} is off by {ours:.3g}, where rounding explains {allowed:.3g}. "
+                    "Run `vqafast doctor`, and train with --reference"
                 )
 
 
 def _outcome(model: Method, hardware: Hardware, batch: Batch, labels: Labels) -> dict[str, Tensor]:
-    with torch.random.fork_rng([hardware.device] if hardware.device.type == "cuda" else []):
-        with hardware.autocast():
-            losses = model.losses(batch, labels)
+    gpus = [hardware.device] if hardware.device.type == "cuda" else []
+    with torch.random.fork_rng(gpus), hardware.autocast():
+        losses = model.losses(batch, labels)
     scale = _FP16_LOSS_SCALE if hardware.precision == "fp16" else 1.0
     model.zero_grad()
     (scale * losses["total"]).backward()

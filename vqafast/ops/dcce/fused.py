@@ -11,7 +11,7 @@ from vqafast.ops.native import Launch
 from vqafast.ops.operators import (
     Gradients,
     empty_floats,
-    fused_loss,
+    fused_function,
     fused_read_out,
     wants_gradient,
 )
@@ -93,7 +93,9 @@ def _read_out(launch: Launch, inputs: Inputs, settings: Settings) -> list[Tensor
     return [result]
 
 
-_loss = fused_loss("dcce_loss", (Inputs, Settings), _forward, _backward, reference.loss)
+_loss = fused_function(
+    "dcce_loss", (Inputs, Settings), _forward, _backward, reference.loss, has_terms=True
+)
 _scores = fused_read_out("dcce_scores", (Inputs, Settings), _read_out)
 
 

@@ -37,7 +37,8 @@ class GRUFunctions:
     ) -> Tensor:
         """The last state of `nn.GRU` over embedded tokens, from a zero state and through the pads.
 
-        tokens [B, L], embedding [V, E], weight_ih [3H, E], weight_hh [3H, H], biases [3H] -> [B, H].
+        tokens [B, L], embedding [V, E], weight_ih [3H, E], weight_hh [3H, H], biases [3H]
+        -> [B, H].
 
         Questions that begin alike share that work. Finding them reads `tokens`, so leave `tokens`
         on the CPU even when the weights are on a GPU; tokens on a GPU, or under torch.compile, give

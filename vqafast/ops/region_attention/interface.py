@@ -7,7 +7,8 @@ from typing import NamedTuple
 from torch import Tensor
 
 from vqafast.ops.checks import Checker, check_range, product_dtype, working_dtype
-from vqafast.ops.random import DRAW_RANGE, checked_rng
+from vqafast.ops.dropout.interface import dropout_settings
+from vqafast.ops.random import checked_rng
 
 
 class Inputs(NamedTuple):
@@ -51,8 +52,7 @@ class RegionAttentionFunctions:
         The projection and `pooled` take autocast's dtype where it is on, else that of `features`.
         Scores and `weights` are at least float32.
         """
-        if not 0 <= dropout <= 1:
-            raise ValueError(f"dropout must lie between 0 and 1, not {dropout}")
+        drop_below, gain = dropout_settings("dropout", dropout)
         check = Checker()
         check.floats("features", features, "NKD")
         check.floats("proj_weight", proj_weight, "HD")
@@ -68,7 +68,6 @@ class RegionAttentionFunctions:
             check_range("region_counts", region_counts, 1, features.shape[1])
 
         dtype, wide = product_dtype(features), working_dtype(features)
-        gain = 1 / (1 - dropout) if dropout < 1 else 0.0
         inputs = Inputs(
             features.to(dtype),
             proj_weight.to(dtype),
@@ -78,4 +77,4 @@ class RegionAttentionFunctions:
             region_counts,
             checked_rng(check, rng) if dropout else None,
         )
-        return self.compute(inputs, round(dropout * DRAW_RANGE))
+        return self.compute(inputs, drop_below)

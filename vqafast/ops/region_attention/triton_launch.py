@@ -16,7 +16,7 @@ _REGION_TILE = 4096
 
 def _product_tile(work: Workload) -> dict[str, Any]:
     """Sized for the 99 KB of shared memory that consumer cards allow a block."""
-    common = {"STRIP": 32, "PRECISION": None, "num_warps": 8, "num_stages": 3}
+    common: dict[str, Any] = {"STRIP": 32, "PRECISION": None, "num_warps": 8, "num_stages": 3}
     if work.features.dtype == torch.float32:
         allows_tf32 = torch.backends.cuda.matmul.fp32_precision == "tf32"
         common["PRECISION"] = "tf32" if allows_tf32 else "ieee"

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from vqafast.ops import native
 from vqafast.ops.native import Launch
-from vqafast.ops.operators import Gradients, empty_floats, fused_loss, wants_gradient
+from vqafast.ops.operators import Gradients, empty_floats, fused_function, wants_gradient
 from vqafast.ops.spherical import reference
 from vqafast.ops.spherical.interface import ALL_PAIRS, Inputs, Settings, SphericalTerms
 from vqafast.ops.target import target_slots
@@ -96,7 +96,9 @@ def _backward(
     )
 
 
-_loss = fused_loss("spherical_loss", (Inputs, Settings), _forward, _backward, reference.loss)
+_loss = fused_function(
+    "spherical_loss", (Inputs, Settings), _forward, _backward, reference.loss, has_terms=True
+)
 
 
 def loss(inputs: Inputs, settings: Settings) -> list[Tensor]:

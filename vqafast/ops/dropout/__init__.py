@@ -1,0 +1,1 @@
+"""Dropout from the counter-based generator."""

@@ -1,0 +1,1 @@
+"""Weight normalisation over a whole matrix."""
