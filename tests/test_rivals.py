@@ -1,4 +1,4 @@
-"""The rivals compute the same functions as we do."""
+"""The benchmarks' rivals compute the same functions as we do."""
 
 import pytest
 import torch
