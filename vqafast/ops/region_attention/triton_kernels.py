@@ -97,32 +97,30 @@ def project_and_score(
     inside = row_in[:, None] & column_in[None, :]
     tl.store(projection + places, tile.to(projection.dtype.element_ty), mask=inside)
 
-    # The tile is read back from cache a strip at a time. Scoring it whole takes all 255 registers,
-    # and then no second block can multiply while this one scores.
+    # The tile is read back from cache, an image's strip at a time. Scoring it whole takes all 255
+    # registers, and then no second block can multiply while this one scores.
     tl.debug_barrier()
-    for strip in range(0, ROWS, STRIP):
-        strip_rows = first_row + strip + tl.arange(0, STRIP)
-        strip_in = strip_rows < images * regions
-        values = tl.load(
-            projection + strip_rows.to(tl.int64)[:, None] * hidden + columns[None, :],
-            mask=strip_in[:, None] & column_in[None, :],
-            other=0.0,
-        ).to(tl.float32)
-        values = tl.where(values < 0, 0.0, values)
-        first = tl.load(starts + strip_rows // regions, mask=strip_in, other=0)
-        end = tl.load(starts + strip_rows // regions + 1, mask=strip_in, other=0)
-        questions = (end - first).to(tl.int32)
-        for turn in range(tl.max(questions)):
-            asked = turn < questions
-            question = tl.load(order + first + turn, mask=asked, other=0)
-            asks = tl.load(
-                probe + question[:, None] * hidden + columns[None, :],
-                mask=asked[:, None] & column_in[None, :],
+    end_row = tl.minimum(first_row + ROWS, images * regions)
+    for image in range(first_row // regions, tl.cdiv(end_row, regions)):
+        image_end = tl.minimum(end_row, (image + 1) * regions)
+        for strip in range(tl.maximum(first_row, image * regions), image_end, STRIP):
+            strip_rows = strip + tl.arange(0, STRIP)
+            strip_in = strip_rows < image_end
+            values = tl.load(
+                projection + strip_rows.to(tl.int64)[:, None] * hidden + columns[None, :],
+                mask=strip_in[:, None] & column_in[None, :],
                 other=0.0,
-            )
-            score_rows = question * regions + strip_rows % regions
-            scores = tl.sum(_thin(values, rng, drop_below, score_rows, columns) * asks, 1)
-            tl.store(partial_scores + score_rows * column_tiles + column_tile, scores, mask=asked)
+            ).to(tl.float32)
+            values = tl.where(values < 0, 0.0, values)
+            for place in range(tl.load(starts + image), tl.load(starts + image + 1)):
+                question = tl.load(order + place)
+                asks = tl.load(probe + question * hidden + columns, mask=column_in, other=0.0)
+                score_rows = (question - image) * regions + strip_rows
+                kept = _thin(values, rng, drop_below, score_rows, columns)
+                scores = tl.sum(kept * asks[None, :], 1)
+                tl.store(
+                    partial_scores + score_rows * column_tiles + column_tile, scores, mask=strip_in
+                )
 
 
 @triton.jit
