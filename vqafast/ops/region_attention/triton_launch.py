@@ -23,7 +23,7 @@ def _product_tile(work: Workload) -> dict[str, Any]:
     elif not any(size % 16 for size in (work.depth, work.hidden, work.features.stride(0))):
         return common | {"ROWS": 128, "COLUMNS": 128, "STEP": 64}
     # Unaligned rows are loaded one number at a time, and a large tile's addresses would spill.
-    return common | {"ROWS": 64, "COLUMNS": 64, "STEP": 64 // work.features.element_size()}
+    return common | {"ROWS": 64, "COLUMNS": 64, "STEP": 16}
 
 
 def _region_tile(regions: int) -> dict[str, Any]:
