@@ -11,6 +11,7 @@
 #include "programs/dropout.h"
 #include "programs/gru_gates.h"
 #include "programs/mscd_scores.h"
+#include "programs/optimizer_update.h"
 #include "programs/spherical_loss.h"
 #include "programs/weight_norm.h"
 
@@ -40,6 +41,17 @@ inline Tensor read_argument(const char* name) {
     int dtype = 0;
     if (given != Py_None) PyArg_ParseTuple(given, "LLi", &address, &row_bytes, &dtype);
     return Tensor{(char*)address, row_bytes, Dtype(dtype)};
+  });
+}
+
+template <>
+inline Addresses read_argument(const char* name) {
+  return convert_argument(name, [](PyObject* given) {
+    Addresses addresses{};
+    for (int n = 0; n < PyList_Size(given) && n < kMostAddresses; ++n) {
+      addresses.at[n] = PyLong_AsLongLong(PyList_GetItem(given, n));
+    }
+    return addresses;
   });
 }
 
@@ -93,6 +105,7 @@ inline PyObject* create_module(PyModuleDef* definition) {
     PyModule_AddIntConstant(module, "SCRATCH_ROWS", kScratchRows);
     PyModule_AddIntConstant(module, "SHARED_SCRATCH_BYTES", kSharedScratchBytes);
     PyModule_AddIntConstant(module, "RECORD_FLOATS", kRecordFloats);
+    PyModule_AddIntConstant(module, "MOST_ADDRESSES", kMostAddresses);
   }
   return module;
 }
@@ -107,7 +120,9 @@ inline PyObject* create_module(PyModuleDef* definition) {
       VQ_PROGRAM(SphericalLossTotal), VQ_PROGRAM(SphericalLossBackward), VQ_PROGRAM(MscdScores), \
       VQ_PROGRAM(Dropout), VQ_PROGRAM(RowDots), VQ_PROGRAM(WeightNormForward),                   \
       VQ_PROGRAM(WeightNormBackward), VQ_PROGRAM(GruForward), VQ_PROGRAM(GruBackward),           \
-      VQ_PROGRAM(GruSumChildren)
+      VQ_PROGRAM(GruSumChildren), VQ_PROGRAM(GruSumWords), VQ_PROGRAM(NoteGradients),            \
+      VQ_PROGRAM(RowGradientSums), VQ_PROGRAM(SlotGradientSums), VQ_PROGRAM(ClipFactor),         \
+      VQ_PROGRAM(UpdateRows), VQ_PROGRAM(FinishSlots), VQ_PROGRAM(NormaliseWholes)
 
 // The build names each module through VQ_MODULE_NAME and VQ_MODULE_INIT.
 #define VQ_MODULE(functions)                                                                      \

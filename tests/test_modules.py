@@ -10,7 +10,6 @@ import torch
 import torch.nn.functional as F
 
 from vqafast import nn, reference
-from vqafast.ops.gru.tree import shared_tree
 from vqafast.ops.trials import Draw, Sizes, named_outputs
 
 
@@ -192,9 +191,14 @@ def test_question_gru_is_nn_gru(token_device):
     )
 
 
-def test_each_distinct_prefix_is_one_node():
-    tokens = torch.tensor([[0, 1, 2], [0, 1, 1], [2, 1, 2], [0, 1, 2]])
-    tree = shared_tree(tokens, 3)
-    assert tree.level_starts == [0, 1, 3, 5, 8]
-    assert tree.parents.tolist() == [0, 0, 0, 1, 2, 3, 3, 4]
-    assert tree.leaves.tolist() == [6, 5, 7, 6]
+@pytest.mark.parametrize("widths", [(13, 16), (16, 13), (13, 5)])
+def test_padding_a_linear_layer_for_a_gpu_changes_nothing(monkeypatch, widths):
+    layer, x = nn.Linear(*widths).to(DEVICE), torch.randn(3, widths[0], device=DEVICE)
+    results = []
+    for padding in ((), (DEVICE,)):
+        monkeypatch.setattr("vqafast.ops.linear.PADDING_DEVICES", padding)
+        with torch.autocast(DEVICE, torch.float16):
+            y = layer(x.requires_grad_())
+        results.append([y, *torch.autograd.grad(y.square().sum(), [x, *layer.parameters()])])
+    assert y.stride(0) % 8 == 0
+    torch.testing.assert_close(*results, rtol=1e-3, atol=1e-3)

@@ -5,7 +5,7 @@
 
 namespace vqafast {
 
-// In the order of _DTYPES in vqafast/ops/native.py.
+// In the order of DTYPE_CODES in vqafast/ops/native.py.
 enum class Dtype : int { kFloat32, kBFloat16, kFloat16, kInt64 };
 
 // Adjacent numbers, read and written as float32. The branch on dtype is the same for a whole
@@ -86,6 +86,10 @@ VQ_INLINE CheckedId check_id(int64_t id, int64_t count) {
   return {id, 0.0f};
 }
 
+// As many as fit easily in a CUDA kernel's arguments.
+constexpr int kMostAddresses = 256;
+using Addresses = Pack<int64_t, kMostAddresses>;
+
 // A field that the binding fills from the Python keyword argument of the same name.
 template <class T>
 T read_argument(const char* name);
@@ -94,6 +98,8 @@ T read_argument(const char* name);
 
 template <>
 Tensor read_argument(const char* name);
+template <>
+Addresses read_argument(const char* name);
 template <>
 int64_t read_argument(const char* name);
 template <>

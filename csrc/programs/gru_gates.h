@@ -34,13 +34,14 @@ struct GruLevel {
   VQ_ARGUMENT(Tensor, input_gates);
   VQ_ARGUMENT(Tensor, hidden_gates);
   VQ_ARGUMENT(Tensor, states);
+  VQ_ARGUMENT(Tensor, words);
   VQ_ARGUMENT(Tensor, parents);
   VQ_ARGUMENT(int64_t, first_node);
   VQ_ARGUMENT(int64_t, width);
 
   VQ_INLINE GruNode node_at(int64_t node) const {
     const int64_t parent = parents[node].integer();
-    return {input_gates[node], hidden_gates[parent], states[parent], width};
+    return {input_gates[words[node].integer()], hidden_gates[parent], states[parent], width};
   }
 };
 
@@ -63,12 +64,12 @@ enum Passed { kRecalled, kCarried };
 struct GruBackward : GruLevel {
   VQ_ARGUMENT(Tensor, carried);
   VQ_ARGUMENT(Tensor, through_gates);
-  VQ_ARGUMENT(Tensor, grad_input_gates);
+  VQ_ARGUMENT(Tensor, grad_node_gates);
   VQ_ARGUMENT(Tensor, passed);
 
   VQ_INLINE void operator()(const Executor& executor, int64_t row) const {
     const GruNode node = node_at(first_node + row);
-    const Row grad = grad_input_gates[first_node + row], up = passed[row];
+    const Row grad = grad_node_gates[first_node + row], up = passed[row];
     executor.for_each(width, [&](Column column) {
       const GruNode::Gates gates = node[column];
       Real by_state = carried[row][column];
@@ -87,7 +88,8 @@ struct GruBackward : GruLevel {
 // Sums over each parent's children, which are adjacent, in a fixed order.
 struct GruSumChildren {
   VQ_ARGUMENT(Tensor, first_child);
-  VQ_ARGUMENT(Tensor, grad_input_gates);
+  VQ_ARGUMENT(Tensor, end_child);
+  VQ_ARGUMENT(Tensor, grad_node_gates);
   VQ_ARGUMENT(Tensor, passed);
   VQ_ARGUMENT(Tensor, grad_hidden_gates);
   VQ_ARGUMENT(Tensor, carried);
@@ -97,13 +99,13 @@ struct GruSumChildren {
 
   VQ_INLINE void operator()(const Executor& executor, int64_t row) const {
     const int64_t parent = first_parent + row;
-    const int64_t first = first_child[parent].integer(), end = first_child[parent + 1].integer();
+    const int64_t first = first_child[parent].integer(), end = end_child[parent].integer();
     const Row grad = grad_hidden_gates[parent];
     executor.for_each(width, [&](Column column) {
       Real reset{}, update{}, recalled{}, carry{};
       for (int64_t child = first; child < end; ++child) {
-        reset += grad_input_gates[child].from(kReset * width)[column];
-        update += grad_input_gates[child].from(kUpdate * width)[column];
+        reset += grad_node_gates[child].from(kReset * width)[column];
+        update += grad_node_gates[child].from(kUpdate * width)[column];
         recalled += passed[child - first_node].from(kRecalled * width)[column];
         carry += passed[child - first_node].from(kCarried * width)[column];
       }
@@ -112,6 +114,32 @@ struct GruSumChildren {
       grad.from(kCandidate * width).store(column, recalled);
       carried[row].store(column, carry);
     });
+  }
+};
+
+// Sums over each word's nodes, in a fixed order. A row is one strip of one word's columns.
+struct GruSumWords {
+  VQ_ARGUMENT(Tensor, by_word);
+  VQ_ARGUMENT(Tensor, first_place);
+  VQ_ARGUMENT(Tensor, end_place);
+  VQ_ARGUMENT(Tensor, grad_node_gates);
+  VQ_ARGUMENT(Tensor, grad_input_gates);
+  VQ_ARGUMENT(int64_t, strips);
+  VQ_ARGUMENT(int64_t, strip_columns);
+  VQ_ARGUMENT(int64_t, gates);
+
+  VQ_INLINE void operator()(const Executor& executor, int64_t row) const {
+    const int64_t word = row / strips, start = row % strips * strip_columns;
+    const int64_t first = first_place[word].integer(), end = end_place[word].integer();
+    const int64_t width = gates - start < strip_columns ? gates - start : strip_columns;
+    const Row total = scratch_row(executor, 0), out = grad_input_gates[word].from(start);
+    executor.for_each(width, [&](Column column) { total.store(column, splat(0.0f)); });
+    for (int64_t place = first; place < end; ++place) {
+      const Row node = grad_node_gates[by_word[place].integer()].from(start);
+      executor.for_each(width,
+                        [&](Column column) { total.accumulate(column, node[column], false); });
+    }
+    executor.for_each(width, [&](Column column) { out.store(column, total[column]); });
   }
 };
 

@@ -5,6 +5,29 @@
 
 namespace vqafast {
 
+// Turns a gradient by gain * V / |V| into one by V. `along` is its dot product with V.
+struct NormSlope {
+  float scale, share;
+
+  VQ_INLINE Real operator()(Real given, Real direction) const {
+    return scale * (given - share * direction);
+  }
+
+  // The result's square length, from the given gradient's.
+  VQ_INLINE float square(float given, float along) const {
+    const float across = given - share * along;
+    return across < 0.0f ? 0.0f : scale * scale * across;
+  }
+};
+
+VQ_INLINE NormSlope whole_slope(float gain, float square_norm, float along) {
+  return {gain / square_root(square_norm), along / square_norm};
+}
+
+VQ_INLINE void store_scaled(const Executor& executor, int64_t width, Row x, float scale, Row out) {
+  executor.for_each(width, [&](Column column) { out.store(column, scale * x[column]); });
+}
+
 // The dot product of each row of one matrix with the same row of another.
 struct RowDots {
   VQ_ARGUMENT(Tensor, left);
@@ -32,9 +55,7 @@ struct WeightNormForward : WeightNorm {
   VQ_ARGUMENT(Tensor, weight);
 
   VQ_INLINE void operator()(const Executor& executor, int64_t row) const {
-    const float scale = weight_g.number() * inverse_norm();
-    const Row direction = weight_v[row], out = weight[row];
-    executor.for_each(width, [&](Column column) { out.store(column, scale * direction[column]); });
+    store_scaled(executor, width, weight_v[row], weight_g.number() * inverse_norm(), weight[row]);
   }
 };
 
@@ -45,14 +66,13 @@ struct WeightNormBackward : WeightNorm {
   VQ_ARGUMENT(Tensor, grad_weight_g);
 
   VQ_INLINE void operator()(const Executor& executor, int64_t row) const {
-    const float along = along_v.number(), inverse = inverse_norm();
-    if (row == 0 && grad_weight_g) grad_weight_g[0].set(executor, 0, along * inverse);
+    const float along = along_v.number();
+    if (row == 0 && grad_weight_g) grad_weight_g[0].set(executor, 0, along * inverse_norm());
     if (!grad_weight_v) return;
-    const float scale = weight_g.number() * inverse, share = along / square_norm.number();
+    const NormSlope slope = whole_slope(weight_g.number(), square_norm.number(), along);
     const Row direction = weight_v[row], given = grad_weight[row], out = grad_weight_v[row];
-    executor.for_each(width, [&](Column column) {
-      out.store(column, scale * (given[column] - share * direction[column]));
-    });
+    executor.for_each(
+        width, [&](Column column) { out.store(column, slope(given[column], direction[column])); });
   }
 };
 

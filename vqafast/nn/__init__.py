@@ -4,7 +4,7 @@ from vqafast.nn.attention import RegionAttention
 from vqafast.nn.dcce import DCCELoss
 from vqafast.nn.fused_module import use_reference
 from vqafast.nn.gru import QuestionGRU
-from vqafast.nn.layers import CosineClassifier, Dropout, FullyConnected, WeightNormLinear
+from vqafast.nn.layers import CosineClassifier, Dropout, FullyConnected, Linear, WeightNormLinear
 from vqafast.nn.mscd import MSCDLoss, MSCDTerms
 from vqafast.nn.spherical import MarginSoftmaxLoss, SymmetricKLLoss, VMFContrastiveLoss
 from vqafast.nn.tables import answer_frequency, answer_prior
@@ -14,6 +14,7 @@ __all__ = [
     "DCCELoss",
     "Dropout",
     "FullyConnected",
+    "Linear",
     "MSCDLoss",
     "MSCDTerms",
     "MarginSoftmaxLoss",

@@ -1,14 +1,26 @@
 """The small layers that UpDn and its heads are made of, under the research code's keys."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from vqafast.nn.fused_module import FusedModule
+from vqafast.nn.matrices import MatrixModule
+from vqafast.ops.linear import linear
+from vqafast.ops.optimizer.interface import Matrix, Role
 from vqafast.ops.vectors import unit
 
 
-class WeightNormLinear(FusedModule):
+class Linear(nn.Linear, MatrixModule):
+    """`nn.Linear`, at full speed on a GPU whatever its widths."""
+
+    def matrices(self) -> dict[str, Matrix]:
+        return {"weight": Matrix(self.weight)}
+
+    def forward(self, input: Tensor) -> Tensor:
+        return linear(input, self.working.get("weight", self.weight), self.bias)
+
+
+class WeightNormLinear(MatrixModule):
     """A linear layer with W = g V / |V|, where the norm is over the whole matrix."""
 
     def __init__(self, in_features: int, out_features: int) -> None:
@@ -18,12 +30,17 @@ class WeightNormLinear(FusedModule):
         self.weight_g = nn.Parameter(start.weight.detach().norm())
         self.weight_v = start.weight
 
+    def matrices(self) -> dict[str, Matrix]:
+        return {"weight": Matrix(self.weight_v, Role.WHOLE_DIRECTION, self.weight_g)}
+
     @property
     def weight(self) -> Tensor:
+        if self.working:
+            return self.working["weight"]
         return self.ops.weight_norm(self.weight_v, self.weight_g)
 
     def forward(self, x: Tensor) -> Tensor:
-        return F.linear(x, self.weight, self.bias)
+        return linear(x, self.weight, self.bias)
 
 
 class Dropout(FusedModule):
@@ -48,12 +65,16 @@ class FullyConnected(nn.Module):
         return self.main(x)
 
 
-class CosineClassifier(nn.Module):
+class CosineClassifier(MatrixModule):
     """[B, in_features] -> [B, classes]: the cosine to one learned vector a class."""
 
     def __init__(self, in_features: int, classes: int) -> None:
         super().__init__()
         self.weight = nn.Parameter(nn.init.xavier_uniform_(torch.empty(classes, in_features)))
 
+    def matrices(self) -> dict[str, Matrix]:
+        return {"weight": Matrix(self.weight, Role.ROW_DIRECTIONS)}
+
     def forward(self, x: Tensor) -> Tensor:
-        return F.linear(unit(x.to(self.weight.dtype)), unit(self.weight))
+        directions = self.working["weight"] if self.working else unit(self.weight)
+        return linear(unit(x.to(self.weight.dtype)), directions)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 FLOAT_DTYPES = (torch.float32, torch.bfloat16, torch.float16)
-_DTYPES = {dtype: code for code, dtype in enumerate((*FLOAT_DTYPES, torch.int64))}
+DTYPE_CODES = {dtype: code for code, dtype in enumerate((*FLOAT_DTYPES, torch.int64))}
 # Enough to fill any card, and a bound on the scratch that wide rows take.
 _MOST_GROUPS = 2048
 
@@ -26,6 +26,7 @@ def _load_cpu_module() -> ModuleType:
 
 cpu_module = _load_cpu_module()
 RECORD_FLOATS: int = cpu_module.RECORD_FLOATS
+MOST_ADDRESSES: int = cpu_module.MOST_ADDRESSES
 
 
 @functools.cache
@@ -132,4 +133,4 @@ LAUNCHERS = {"cpu": _launch_cpu, "cuda": _launch_cuda}
 
 def _describe(tensor: Tensor) -> tuple[int, int, int]:
     row_bytes = tensor.stride(0) * tensor.element_size() if tensor.dim() else 0
-    return tensor.data_ptr(), row_bytes, _DTYPES[tensor.dtype]
+    return tensor.data_ptr(), row_bytes, DTYPE_CODES[tensor.dtype]

@@ -121,7 +121,7 @@ def cotangent(output: Tensor) -> Tensor:
 
 def in_float64(arguments: Arguments) -> Arguments:
     def widen(value: Any) -> Any:
-        if isinstance(value, tuple):
+        if type(value) is tuple:
             return tuple(map(widen, value))
         return value.double() if isinstance(value, Tensor) and value.is_floating_point() else value
 

@@ -1,6 +1,6 @@
 """The GRU over a prefix tree: a matrix product and csrc/programs/gru_gates.h for each level.
 
-The hidden-side product is taken once for each parent, however many children it has.
+The input-side product is taken once for each word, and the hidden-side one once for each parent.
 """
 
 from itertools import pairwise
@@ -13,8 +13,11 @@ from vqafast.ops import native
 from vqafast.ops.checks import can_look_at
 from vqafast.ops.gru import reference
 from vqafast.ops.gru.interface import Weights
-from vqafast.ops.gru.tree import shared_tree, unshared_tree
+from vqafast.ops.gru.tree import PrefixTree, shared_tree, unshared_tree
 from vqafast.ops.operators import define, differentiable_gradients, empty_floats
+
+# A common word has hundreds of nodes, so its sum is split by columns to spread over a GPU.
+_STRIP_COLUMNS = 256
 
 
 def _levels(starts: list[int]) -> list[tuple[slice, slice]]:
@@ -22,29 +25,38 @@ def _levels(starts: list[int]) -> list[tuple[slice, slice]]:
     return list(pairwise(slice(start, end) for start, end in pairwise(starts)))
 
 
-def _launch(program: str, rows: slice, states: Tensor, **arguments: Any) -> None:
+def _launch(program: str, rows: slice, shared: dict[str, Any], **more: Any) -> None:
+    states = shared["states"]
     count, width = rows.stop - rows.start, states.shape[1]
-    native.launch(program, states.device, count, width, states=states, width=width, **arguments)
+    native.launch(program, states.device, count, width, width=width, **shared, **more)
 
 
 def _empty_states(tensors: list[Tensor], starts: list[int]) -> list[Tensor]:
     """Every node's state, and the hidden gates of every node that has children."""
     gates, weight_hh = tensors[:2]
     return [
-        gates.new_empty(len(gates), weight_hh.shape[1]),
+        gates.new_empty(starts[-1], weight_hh.shape[1]),
         gates.new_empty(starts[-2], gates.shape[1]),
     ]
 
 
 def _forward(tensors: list[Tensor], starts: list[int]) -> list[Tensor]:
-    input_gates, weight_hh, bias_hh, parents = tensors
+    input_gates, weight_hh, bias_hh, nodes, _ = tensors
     states, hidden_gates = _empty_states(tensors, starts)
-    states[0], hidden_gates[0] = 0, bias_hh
-    tree = {"input_gates": input_gates, "hidden_gates": hidden_gates, "parents": parents}
+    states[0].zero_()
+    hidden_gates[0] = bias_hh
+    tree = {
+        "input_gates": input_gates,
+        "hidden_gates": hidden_gates,
+        "states": states,
+        "words": nodes[0],
+        "parents": nodes[1],
+    }
+    transposed = weight_hh.T
     for above, level in _levels(starts):
         if above.start:
-            torch.addmm(bias_hh, states[above], weight_hh.T, out=hidden_gates[above])
-        _launch("GruForward", level, states, first_node=level.start, **tree)
+            torch.addmm(bias_hh, states[above], transposed, out=hidden_gates[above])
+        _launch("GruForward", level, tree, first_node=level.start)
     return [states, hidden_gates]
 
 
@@ -53,31 +65,57 @@ def _empty_slopes(tensors: list[Tensor], _starts: list[int]) -> list[Tensor]:
 
 
 def _backward(tensors: list[Tensor], starts: list[int]) -> list[Tensor]:
-    input_gates, hidden_gates, weight_hh, parents, states, carried = tensors
+    input_gates, hidden_gates, weight_hh, nodes, words, states, carried = tensors
     grad_input_gates, grad_hidden_gates = _empty_slopes(tensors, starts)
-    grad_input_gates[0] = 0
-    every_parent = torch.arange(len(hidden_gates) + 1, device=parents.device)
+    gates = input_gates.shape[1]
     tree = {
         "input_gates": input_gates,
         "hidden_gates": hidden_gates,
-        "parents": parents,
-        "first_child": 1 + torch.searchsorted(parents[1:], every_parent),
-        "grad_input_gates": grad_input_gates,
+        "states": states,
+        **dict(
+            zip(("words", "parents", "first_child", "end_child", "by_word"), nodes, strict=True)
+        ),
+        "grad_node_gates": input_gates.new_empty(len(states), gates),
         "grad_hidden_gates": grad_hidden_gates,
     }
     through_gates = None
     for above, level in reversed(_levels(starts)):
         passed = empty_floats(states, level.stop - level.start, 2 * states.shape[1])
-        shared = tree | {"passed": passed, "first_node": level.start}
+        tree.update(passed=passed)
         _launch(
-            "GruBackward", level, states, carried=carried, through_gates=through_gates, **shared
+            "GruBackward",
+            level,
+            tree,
+            carried=carried,
+            through_gates=through_gates,
+            first_node=level.start,
         )
         carried = empty_floats(states, above.stop - above.start, states.shape[1])
         _launch(
-            "GruSumChildren", above, states, carried=carried, first_parent=above.start, **shared
+            "GruSumChildren",
+            above,
+            tree,
+            carried=carried,
+            first_parent=above.start,
+            first_node=level.start,
         )
         if above.start:
             through_gates = grad_hidden_gates[above] @ weight_hh
+    strips = -(-gates // _STRIP_COLUMNS)
+    native.launch(
+        "GruSumWords",
+        states.device,
+        len(input_gates) * strips,
+        _STRIP_COLUMNS,
+        by_word=tree["by_word"],
+        grad_node_gates=tree["grad_node_gates"],
+        first_place=words[1],
+        end_place=words[2],
+        grad_input_gates=grad_input_gates,
+        strips=strips,
+        strip_columns=_STRIP_COLUMNS,
+        gates=gates,
+    )
     return [grad_input_gates, grad_hidden_gates]
 
 
@@ -87,11 +125,11 @@ _backward_operator = define("question_gru_backward", _SCHEMA, _backward, _empty_
 
 
 def _plain_leaf_states(tensors: tuple[Tensor, ...], starts: list[int]) -> list[Tensor]:
-    input_gates, weight_hh, bias_hh, parents = tensors
+    input_gates, weight_hh, bias_hh, nodes, _ = tensors
     states = weight_hh.new_zeros(1, weight_hh.shape[1])
     for above, level in _levels(starts):
-        previous = states[parents[level] - above.start]
-        states = reference.next_state(previous, input_gates[level], weight_hh, bias_hh)
+        previous = states[(nodes[1, level] - above.start).clamp_min(0)]
+        states = reference.next_state(previous, input_gates[nodes[0, level]], weight_hh, bias_hh)
     return [states.float()]
 
 
@@ -115,25 +153,24 @@ class _LeafStates(torch.autograd.Function):
                 ctx.needs_input_grad[1:],
                 [grad_leaves],
             )
-        input_gates, weight_hh, _, parents = tensors
+        input_gates, weight_hh, _, nodes, words = tensors
         grad_input_gates, grad_hidden_gates = _backward_operator(
-            [input_gates, hidden_gates, weight_hh, parents, states, grad_leaves], ctx.starts
+            [input_gates, hidden_gates, weight_hh, nodes, words, states, grad_leaves], ctx.starts
         )
         grad_weight = None
         if ctx.needs_input_grad[2]:
             grad_weight = grad_hidden_gates.T @ states[: len(hidden_gates)]
-        return None, grad_input_gates, grad_weight, grad_hidden_gates.sum(0), None
+        return None, grad_input_gates, grad_weight, grad_hidden_gates.sum(0), None, None
 
 
-def encode(tokens: Tensor, weights: Weights) -> Tensor:
+def encode(tokens: Tensor, tree: PrefixTree | None, weights: Weights) -> Tensor:
     if tokens.numel() == 0 or not native.serves(weights.weight_hh):
-        return reference.encode(tokens, weights)
-    tree = (
-        shared_tree(tokens, len(weights.embedding))
-        if can_look_at(tokens)
-        else unshared_tree(tokens)
+        return reference.encode(tokens, tree, weights)
+    if tree is None:
+        tree = shared_tree(tokens) if can_look_at(tokens) else unshared_tree(tokens)
+    nodes, words, leaves, starts = tree.to(weights.embedding.device)
+    input_gates = reference.input_gates(words[0], weights)
+    states = _LeafStates.apply(
+        list(starts), input_gates, weights.weight_hh, weights.bias_hh, nodes, words
     )
-    words, parents, leaves, starts = tree.to(weights.embedding.device)
-    input_gates = reference.input_gates(words, weights)
-    states = _LeafStates.apply(starts, input_gates, weights.weight_hh, weights.bias_hh, parents)
     return states.index_select(0, leaves - starts[-2]).to(input_gates.dtype)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from torch import Tensor
 
 from vqafast.ops.checks import Checker, product_dtype
+from vqafast.ops.gru.tree import PrefixTree
 
 
 class Weights(NamedTuple):
@@ -22,7 +23,7 @@ class Weights(NamedTuple):
 
 @dataclass(frozen=True)
 class GRUFunctions:
-    compute: Callable[[Tensor, Weights], Tensor]
+    compute: Callable[[Tensor, PrefixTree | None, Weights], Tensor]
 
     def question_gru(
         self,
@@ -34,6 +35,7 @@ class GRUFunctions:
         bias_hh: Tensor,
         *,
         padding_idx: int | None = None,
+        tree: PrefixTree | None = None,
     ) -> Tensor:
         """The last state of `nn.GRU` over embedded tokens, from a zero state and through the pads.
 
@@ -42,7 +44,7 @@ class GRUFunctions:
 
         Questions that begin alike share that work. Finding them reads `tokens`, so leave `tokens`
         on the CPU even when the weights are on a GPU; tokens on a GPU, or under torch.compile, give
-        the same result without the sharing.
+        the same result without the sharing. `tree` is for the trainer, which finds them ahead.
         """
         check = Checker()
         check.floats("embedding", embedding, "VE")
@@ -57,4 +59,4 @@ class GRUFunctions:
         tokens = check.ids("tokens", tokens, "BL", into="V")
         dtype = product_dtype(weight_hh)
         layer = [tensor.to(dtype) for tensor in (weight_ih, weight_hh, bias_ih, bias_hh)]
-        return self.compute(tokens, Weights(embedding, padding_idx, *layer))
+        return self.compute(tokens, tree, Weights(embedding, padding_idx, *layer))

@@ -4,9 +4,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from vqafast.ops.gru.interface import Weights
+from vqafast.ops.gru.tree import PrefixTree
+from vqafast.ops.linear import linear
 
 
-def encode(tokens: Tensor, weights: Weights) -> Tensor:
+def encode(tokens: Tensor, _: PrefixTree | None, weights: Weights) -> Tensor:
     state = weights.weight_hh.new_zeros(len(tokens), weights.weight_hh.shape[1])
     for gates in input_gates(tokens.to(state.device), weights).unbind(1):
         state = next_state(state, gates, weights.weight_hh, weights.bias_hh)
@@ -15,7 +17,7 @@ def encode(tokens: Tensor, weights: Weights) -> Tensor:
 
 def input_gates(words: Tensor, weights: Weights) -> Tensor:
     embedded = F.embedding(words, weights.embedding, weights.padding_idx)
-    return F.linear(embedded.to(weights.weight_ih.dtype), weights.weight_ih, weights.bias_ih)
+    return linear(embedded.to(weights.weight_ih.dtype), weights.weight_ih, weights.bias_ih)
 
 
 def next_state(state: Tensor, gates: Tensor, weight_hh: Tensor, bias_hh: Tensor) -> Tensor:
