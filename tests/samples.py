@@ -5,8 +5,11 @@ import json
 
 import numpy as np
 import pytest
+import torch
 
 from vqafast.cli.main import main
+from vqafast.data.features.supply import FeatureSupply
+from vqafast.data.loader import BatchLoader
 
 
 def write(path, value):
@@ -54,6 +57,11 @@ def flat(question_id, question="What is it?", answer="cat", image=1, **more):
         "answer": answer,
         **more,
     }
+
+
+def loader_of(dataset, device="cpu", resident_bytes=0):
+    supply = FeatureSupply(dataset.features, torch.device(device), resident_bytes)
+    return BatchLoader(supply, dataset.split("train"))
 
 
 def run(*arguments):

@@ -9,14 +9,14 @@ from vqafast.ops.trials import TRIALS
 
 @pytest.fixture
 def break_program(monkeypatch):
-    """Makes one row program skip the second half of its columns."""
+    """Makes one row program skip the second half of its columns, or else of its rows."""
 
     def apply(broken):
         for device, launcher in native.LAUNCHERS.items():
 
             def launch(program, place, groups, width, arguments, launcher=launcher):
                 if program == broken:
-                    arguments["width"] //= 2
+                    arguments["width" if "width" in arguments else "rows"] //= 2
                 launcher(program, place, groups, width, arguments)
 
             monkeypatch.setitem(native.LAUNCHERS, device, launch)
@@ -27,11 +27,8 @@ def break_program(monkeypatch):
 def test_doctor_lists_every_op(capsys):
     run("doctor")
     lines = capsys.readouterr().out.splitlines()
-    for trial in TRIALS:
-        assert any(
-            line.split()[:1] == [trial.function] and line.split()[-3:] == ["ok"] * 3
-            for line in lines
-        )
+    for op in [*(trial.function for trial in TRIALS), "optimizer"]:
+        assert any(line.split()[:1] == [op] and line.split()[-3:] == ["ok"] * 3 for line in lines)
 
 
 def test_doctor_fails_on_a_broken_kernel(break_program, capsys):
@@ -41,7 +38,12 @@ def test_doctor_fails_on_a_broken_kernel(break_program, capsys):
 
 @pytest.mark.parametrize(
     ("method", "program"),
-    [("dcce", "DcceLossBackward"), ("mscd", "SphericalLossForward"), ("updn", "RowDots")],
+    [
+        ("dcce", "DcceLossBackward"),
+        ("mscd", "SphericalLossForward"),
+        ("updn", "RowDots"),
+        ("updn", "UpdateRows"),
+    ],
 )
 def test_training_stops_on_a_broken_kernel(
     break_program, scenes, tmp_path, capsys, method, program

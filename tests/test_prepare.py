@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 import torch
 
-from tests.samples import annotation, fails, flat, regions_of, tsv_line, write, write_tsv
-from vqafast.data.batches import BatchLoader, labels_of
+from tests.samples import annotation, fails, flat, loader_of, regions_of, tsv_line, write, write_tsv
+from vqafast.data.batches import labels_of
 from vqafast.data.dataset import Dataset
 from vqafast.data.features.hdf5 import write_hdf5
 from vqafast.data.features.image import image_key
@@ -45,10 +45,8 @@ def test_flat_records(tmp_path):
     assert test.tokens[0].tolist() == [8] * 11 + [0, 1, 8]
     assert labels_of(train, np.arange(3)).scores.tolist() == [[1.0]] * 3
     assert not test.votes.any()
-    batch = BatchLoader(dataset.features, torch.device("cpu"), torch.float32).batch(
-        train, np.arange(3)
-    )
-    expected = torch.tensor(np.stack([regions_of(image) for image in (1, 2, 1)])).half().float()
+    batch = loader_of(dataset).batch(np.arange(3))
+    expected = torch.tensor(np.stack([regions_of(image) for image in (1, 2, 1)])).half()
     assert torch.equal(batch.features[batch.image_index], expected)
 
 
@@ -161,9 +159,7 @@ def test_images_with_different_region_counts(tmp_path):
         write_tsv(tmp_path / "b.tsv", [2, 2], count=2),
     ]
     dataset = prepared(tmp_path, features=features)
-    batch = BatchLoader(dataset.features, torch.device("cpu"), torch.float16).batch(
-        dataset.split("train"), np.arange(2)
-    )
+    batch = loader_of(dataset).batch(np.arange(2))
     assert batch.region_counts.tolist() == [5, 2]
     assert torch.equal(batch.features[1, :2], torch.tensor(regions_of(2, 2)).half())
 

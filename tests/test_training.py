@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 import torch
 
-from tests.samples import fails, flat, run, write, write_tsv
+from tests.samples import fails, flat, loader_of, run, write, write_tsv
 from vqafast.checkpoint import load_checkpoint
-from vqafast.data.batches import BatchLoader, Labels
+from vqafast.data.batches import Labels
 from vqafast.data.dataset import Dataset
 from vqafast.data.prepare import prepare
 from vqafast.errors import VqaError
@@ -113,11 +113,8 @@ def test_mscd_counterexamples_equal_encoding_the_shuffled_batches(scenes):
     model = MSCD(
         MSCDRecipe(hidden=16, embedding_width=8), data.vocabulary, data.features.width
     ).eval()
-    loader = BatchLoader(data.features, torch.device("cpu"), torch.float32)
-    batch, labels = (
-        loader.batch(data.split("train"), rows),
-        loader.labels(data.split("train"), rows),
-    )
+    loader = loader_of(data)
+    batch, labels = loader.batch(rows).in_dtype(torch.float32), loader.labels(rows)
     model.start_epoch(7)
     assert model.losses(batch, labels)["counterexample"] == 0
     model.start_epoch(8)

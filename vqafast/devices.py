@@ -1,12 +1,18 @@
-"""Chooses the device and the precision that a job runs in."""
+"""The device and the precision that a job runs in."""
 
+import ctypes
+import platform
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
+from torch import Tensor
 
 from vqafast.errors import VqaError
 
 PRECISIONS = {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
 @dataclass(frozen=True)
@@ -53,3 +59,20 @@ def choose_hardware(device: str = "auto", precision: str = "auto") -> Hardware:
     if precision not in PRECISIONS:
         raise VqaError(f"unknown precision {precision!r}; choose auto, {', '.join(PRECISIONS)}")
     return Hardware(place, precision)
+
+
+def upload(tensors: Sequence[Tensor], device: torch.device) -> Sequence[Tensor]:
+    """Small CPU tensors of one dtype on the device, in one copy that does not wait for it."""
+    if device.type == "cpu":
+        return tensors
+    packed = torch.cat([tensor.flatten() for tensor in tensors]).pin_memory()
+    parts = packed.to(device, non_blocking=True).split([tensor.numel() for tensor in tensors])
+    return [part.view(tensor.shape) for part, tensor in zip(parts, tensors, strict=True)]
+
+
+def keep_freed_memory() -> None:
+    """Has this whole process reuse freed memory: fresh pages make a CPU step a third slower."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, -1)

@@ -1,6 +1,8 @@
 """Which backend each op uses on a device, and whether it agrees with its reference there."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from importlib import metadata
 
 import torch
@@ -8,6 +10,8 @@ import torch
 from vqafast import functional, reference
 from vqafast.devices import choose_device
 from vqafast.ops import native
+from vqafast.ops.optimizer import trial as optimizer_trial
+from vqafast.ops.optimizer.interface import RULES
 from vqafast.ops.region_attention import fused as attention
 from vqafast.ops.trials import TRIALS, Draw, Sizes, Trial
 
@@ -32,16 +36,17 @@ def versions() -> dict[str, str]:
 def diagnose(device: str = "auto") -> list[Finding]:
     """Runs every op, forward and backward, in float32, bf16 and fp16."""
     place = torch.empty(0, device=choose_device(device)).device
+    checks = {trial.function: partial(_op_disagreement, trial) for trial in TRIALS}
     return [
         Finding(
-            trial.function,
-            _backend(trial.function, place),
+            op,
+            _backend(op, place),
             {
-                str(dtype).removeprefix("torch."): _fault(trial, dtype, place)
+                str(dtype).removeprefix("torch."): _fault(check, dtype, place)
                 for dtype in native.FLOAT_DTYPES
             },
         )
-        for trial in TRIALS
+        for op, check in (checks | {"optimizer": _optimizer_disagreement}).items()
     ]
 
 
@@ -54,10 +59,21 @@ def _backend(op: str, device: torch.device) -> str:
     return "Triton" if is_attention else "native CUDA"
 
 
-def _fault(trial: Trial, dtype: torch.dtype, device: torch.device) -> str | None:
+def _op_disagreement(trial: Trial, dtype: torch.dtype, device: torch.device) -> str | None:
+    return trial.disagreement(functional, reference, trial.arguments(Draw(_SIZES, dtype, device)))
+
+
+def _optimizer_disagreement(dtype: torch.dtype, device: torch.device) -> str | None:
+    if native.obstacle(device):
+        return None
+    faults = (optimizer_trial.disagreement(rule, dtype, device) for rule in RULES)
+    return next(filter(None, faults), None)
+
+
+def _fault(
+    check: Callable[..., str | None], dtype: torch.dtype, device: torch.device
+) -> str | None:
     try:
-        return trial.disagreement(
-            functional, reference, trial.arguments(Draw(_SIZES, dtype, device))
-        )
+        return check(dtype, device)
     except Exception as error:  # A broken driver or compiler can raise anything.
         return f"{type(error).__name__}: {error}"

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import App, Parameter
 
-from vqafast.cli.tables import print_accuracies, print_findings, print_runs
+from vqafast.cli.tables import print_accuracies, print_findings, print_profile, print_runs
 from vqafast.errors import VqaError
 
 app = App(
@@ -21,6 +21,10 @@ app = App(
 Files = Annotated[list[Path], Parameter(consume_multiple=True)]
 Evaluator = Literal["2021", "2017"]
 Precision = Literal["auto", "bf16", "fp16", "fp32"]
+
+
+def _given(**flags: object) -> dict[str, Any]:
+    return {name: value for name, value in flags.items() if value is not None}
 
 
 @app.command(sort_key=0)
@@ -115,11 +119,14 @@ def train(
     epochs: int | None = None,
     batch_size: int | None = None,
     learning_rate: float | None = None,
+    group_by_image: bool = False,
     seed: int = 0,
     config: Path | None = None,
     device: str = "auto",
     precision: Precision = "auto",
     reference: bool = False,
+    no_graph: bool = False,
+    resident_gb: float | None = None,
 ) -> None:
     """Train a method, and score its last checkpoint on the test split.
 
@@ -130,16 +137,25 @@ def train(
         epochs: Default: the method's. Its schedules stretch to fit.
         batch_size: Default: the method's.
         learning_rate: The peak rate. Default: the method's.
+        group_by_image: Keep an image's questions in one batch: faster, but less well mixed.
         seed: Seeds the weights, the batches and the dropout.
         config: A TOML file of recipe settings; flags go over it.
         device: auto, cpu, cuda or cuda:N.
         precision: auto is bf16 where that is fast, else fp16 on a GPU and fp32 on a CPU.
         reference: Compute in plain PyTorch instead of the fused kernels.
+        no_graph: On a GPU, launch each kernel singly instead of replaying a CUDA graph.
+        resident_gb: How much of the features stays on the device. Default: on a GPU, what fits.
     """
+    from vqafast.devices import keep_freed_memory
     from vqafast.training.train import train as run_train
 
-    flags = {"epochs": epochs, "batch_size": batch_size, "learning_rate": learning_rate}
-    settings: dict[str, Any] = {name: value for name, value in flags.items() if value is not None}
+    keep_freed_memory()
+    settings = _given(
+        epochs=epochs,
+        batch_size=batch_size,
+        learning_rate=learning_rate,
+        group_by_image=group_by_image or None,
+    )
     evaluation = run_train(
         dataset,
         method,
@@ -149,6 +165,8 @@ def train(
         device=device,
         precision=precision,
         fused=not reference,
+        graph=not no_graph,
+        resident_gb=resident_gb,
         **settings,
     )
     print_runs({method: evaluation.metrics})
@@ -217,6 +235,56 @@ def score(
 
 
 @app.command(sort_key=6)
+def profile(
+    dataset: Path,
+    /,
+    *,
+    method: str,
+    steps: int = 10,
+    trace: Path | None = None,
+    nvtx_only: bool = False,
+    batch_size: int | None = None,
+    config: Path | None = None,
+    device: str = "auto",
+    precision: Precision = "auto",
+    reference: bool = False,
+) -> None:
+    """Show where a training step spends its time, stage by stage.
+
+    Args:
+        dataset: A folder that `prepare` wrote.
+        method: updn, dcce or mscd.
+        steps: How many steps to average.
+        trace: A new JSON file for a trace that Perfetto opens.
+        nvtx_only: Mark the stages for Nsight, and leave torch's profiler off.
+        batch_size: Default: the method's.
+        config: A TOML file of recipe settings; flags go over it.
+        device: auto, cpu, cuda or cuda:N.
+        precision: auto is bf16 where that is fast, else fp16 on a GPU and fp32 on a CPU.
+        reference: Compute in plain PyTorch instead of the fused kernels.
+    """
+    from vqafast.devices import keep_freed_memory
+    from vqafast.training.profile import profile as run_profile
+
+    keep_freed_memory()
+    found = run_profile(
+        dataset,
+        method,
+        steps=steps,
+        trace=trace,
+        nvtx_only=nvtx_only,
+        config=config,
+        device=device,
+        precision=precision,
+        fused=not reference,
+        **_given(batch_size=batch_size),
+    )
+    print_profile(found)
+    if trace is not None:
+        print(f"Open {trace} at https://ui.perfetto.dev")
+
+
+@app.command(sort_key=7)
 def doctor(*, device: str = "auto") -> None:
     """Show which backend each op uses here, and check it against its reference.
 

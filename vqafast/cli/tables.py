@@ -10,6 +10,7 @@ from rich.text import Text
 
 if TYPE_CHECKING:
     from vqafast.diagnosis import Finding
+    from vqafast.training.profile import Profile
 
 
 def print_accuracies(rows: Mapping[str, Mapping[str, Any]]) -> None:
@@ -43,3 +44,16 @@ def print_findings(findings: Sequence["Finding"]) -> None:
         for dtype, fault in finding.faults.items():
             if fault:
                 print(f"{finding.op} in {dtype}: {fault}")
+
+
+def print_profile(profile: "Profile") -> None:
+    if profile.stages:
+        table = Table("ms a step", box=box.SIMPLE_HEAD)
+        for name in ("forward", "backward", "both", "share"):
+            table.add_column(name, justify="right")
+        forward, backward = map(sum, zip(*profile.stages.values(), strict=True))
+        for name, times in (profile.stages | {"all": (forward, backward)}).items():
+            cells = [f"{time:.3f}" for time in (*times, sum(times))]
+            table.add_row(name, *cells, f"{sum(times) / (forward + backward):.0%}")
+        Console().print(table)
+    print(f"Unprofiled, a step takes {profile.step_milliseconds:.3f} ms on {profile.hardware}.")

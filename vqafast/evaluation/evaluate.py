@@ -5,19 +5,20 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import nvtx
 import torch
 
 from vqafast.checkpoint import load_checkpoint
 from vqafast.console import track
-from vqafast.data.batches import BatchLoader
-from vqafast.data.dataset import Dataset, Split
+from vqafast.data.dataset import Dataset
+from vqafast.data.features.supply import FeatureSupply
+from vqafast.data.loader import BatchLoader
 from vqafast.data.tables import QuestionId
 from vqafast.devices import Hardware, choose_hardware
 from vqafast.errors import VqaError
 from vqafast.evaluation.metric import accuracy
 from vqafast.files import PathLike, new_folder, write_json
 from vqafast.methods import Method
+from vqafast.stopwatch import Stopwatch
 
 METRICS, RESULTS = "metrics.json", "results.json"
 _BATCH_SIZE = 512
@@ -57,8 +58,9 @@ def evaluate(
             f"{run} was not trained on {data.folder}: their vocabularies or feature widths differ. "
             "Prepare the new test questions with the run's own training files"
         )
-    loader = BatchLoader(data.features, hardware.device, hardware.dtype)
-    evaluation = evaluate_model(model.to(hardware.device), data, loader, hardware, evaluator)
+    # Each image is read once, so none is worth keeping on the device.
+    supply = FeatureSupply(data.features, hardware.device)
+    evaluation = evaluate_model(model.to(hardware.device), data, supply, hardware, evaluator)
     if out is not None:
         with new_folder(Path(out)) as folder:
             evaluation.write(folder)
@@ -70,12 +72,12 @@ def evaluate(
 def evaluate_model(
     model: Method,
     data: Dataset,
-    loader: BatchLoader,
+    supply: FeatureSupply,
     hardware: Hardware,
     evaluator: str | int = "2021",
 ) -> Evaluation:
     references = data.references("test")
-    answers = predict_answers(model, data.split("test"), loader, hardware)
+    answers = predict_answers(model, BatchLoader(supply, data.split("test")), hardware)
     # The vocabulary lists the commonest training answer first.
     always_commonest = [data.vocabulary.answers[0]] * len(answers)
     metrics = {
@@ -88,19 +90,17 @@ def evaluate_model(
     return Evaluation(metrics, dict(zip(references.question_ids, answers, strict=True)))
 
 
-@nvtx.annotate("predict", domain="vqafast")
-def predict_answers(
-    model: Method, split: Split, loader: BatchLoader, hardware: Hardware
-) -> list[str]:
+def predict_answers(model: Method, loader: BatchLoader, hardware: Hardware) -> list[str]:
     """Goes image by image, so that an image is projected once for all of its questions."""
     model.eval()
-    order = np.argsort(split.image, kind="stable")
-    best = []
+    order = np.argsort(loader.split.image, kind="stable")
+    batches = np.split(order, range(_BATCH_SIZE, len(order), _BATCH_SIZE))
+    best, pacing = [], Stopwatch(hardware.device)
     with torch.no_grad(), hardware.autocast():
-        for start in track(range(0, len(order), _BATCH_SIZE), "Evaluating"):
-            best.append(
-                model.scores(loader.batch(split, order[start : start + _BATCH_SIZE])).max(1)
-            )
+        for batch in track(loader.batches(batches), "Evaluating", len(batches)):
+            # This keeps the host from queueing a whole test split's features on a GPU.
+            with pacing.running():
+                best.append(model.scores(batch.in_dtype(hardware.dtype)).max(1))
     if not torch.cat([top.values for top in best]).isfinite().all():
         raise VqaError("the model's answer scores are not finite, so it cannot be evaluated")
     ids = np.empty_like(order)

@@ -4,11 +4,12 @@ from abc import ABC, abstractmethod
 from typing import Annotated, ClassVar, Literal
 
 import msgspec
-from torch import Tensor, nn
+from torch import Tensor
 
 from vqafast.data.batches import Batch, Labels
 from vqafast.data.vocabulary import Vocabulary
 from vqafast.models.updn import Encoding, UpDn
+from vqafast.nn.fused_module import FusedModule
 
 Count = Annotated[int, msgspec.Meta(ge=1)]
 Positive = Annotated[float, msgspec.Meta(gt=0)]
@@ -21,6 +22,8 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
 
     epochs: Count = 30
     batch_size: Count = 512
+    group_by_image: bool = False
+    """Keeps an image's questions in one batch, which projects it once for all of them."""
     optimizer: Literal["adam", "adamw", "adamax"] = "adamax"
     learning_rate: Positive = 2e-3
     weight_decay: NonNegative = 0.0
@@ -34,7 +37,7 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
         return self.learning_rate
 
 
-class Method(nn.Module, ABC):
+class Method(FusedModule, ABC):
     """A backbone with a method's heads. Its state dict holds the tables too."""
 
     recipe_type: ClassVar[type[Recipe]] = Recipe
@@ -62,6 +65,7 @@ class Method(nn.Module, ABC):
             batch.tokens,
             image_index=batch.image_index,
             region_counts=batch.region_counts,
+            tree=batch.tree,
         )
 
     def fit_tables(self, labels: Labels, question_type: Tensor) -> None:

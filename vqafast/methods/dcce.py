@@ -9,7 +9,8 @@ from vqafast.data.batches import Batch, Labels
 from vqafast.data.vocabulary import Vocabulary
 from vqafast.methods.base import Count, Method, NonNegative, Positive, Recipe
 from vqafast.models.updn import Encoding
-from vqafast.nn import DCCELoss, answer_prior
+from vqafast.nn import DCCELoss, Linear, answer_prior
+from vqafast.stages import stage
 
 PUBLISHED_EPOCHS = 22
 WARM_UP_EPOCHS = 6
@@ -41,15 +42,15 @@ class DCCE(Method):
         hidden, answers = recipe.hidden, len(vocabulary.answers)
         if recipe.shortcut != "off":
             self.question_branch = nn.Sequential(
-                nn.Linear(hidden, hidden),
+                Linear(hidden, hidden),
                 nn.ReLU(),
-                nn.Linear(hidden, hidden),
+                Linear(hidden, hidden),
                 nn.ReLU(),
-                nn.Linear(hidden, answers),
+                Linear(hidden, answers),
             )
-            self.question_head = nn.Linear(answers, answers)
+            self.question_head = Linear(answers, answers)
         if recipe.distribution != "off":
-            self.gate = nn.Linear(hidden, 1)
+            self.gate = Linear(hidden, 1)
         self.loss = DCCELoss(
             torch.zeros(self.table_shape),
             shortcut=recipe.shortcut,
@@ -70,7 +71,8 @@ class DCCE(Method):
         branches = self._branches(batch, encoding)
         if "question_logits" in branches:
             branches["question_head_logits"] = self.question_head(branches["question_logits"])
-        return self.loss(encoding.logits, draw_answers(labels), **branches)._asdict()
+        with stage("loss"):
+            return self.loss(encoding.logits, draw_answers(labels), **branches)._asdict()
 
     def scores(self, batch: Batch) -> Tensor:
         encoding = self.encode(batch)

@@ -11,6 +11,7 @@ from vqafast.methods.base import Method, NonNegative, Positive, Probability, Rec
 from vqafast.models.updn import Encoding
 from vqafast.nn import CosineClassifier, MSCDLoss, answer_frequency
 from vqafast.nn.mscd import best_answers
+from vqafast.stages import stage
 
 PUBLISHED_EPOCHS = 30
 
@@ -92,15 +93,19 @@ class MSCD(Method):
         # The head takes directions, so the words' sum serves as their mean; pads are zero.
         words = self.answer_words[best_answers(labels.answers, labels.scores)]
         prior_cosine = self.prior_head(self.backbone.embedding(words).sum(1))
-        return self.loss(
-            self.spherical_head(joint),
-            prior_cosine * self.recipe.prior_scale,
-            (labels.answers, labels.scores),
-            question_type=batch.question_type,
-            euclid_logits=logits,
-            counterexample_logits=mismatched.unflatten(0, (2, size)) if len(mismatched) else None,
-            joint=joint,
-        )._asdict()
+        cosine = self.spherical_head(joint)
+        with stage("loss"):
+            return self.loss(
+                cosine,
+                prior_cosine * self.recipe.prior_scale,
+                (labels.answers, labels.scores),
+                question_type=batch.question_type,
+                euclid_logits=logits,
+                counterexample_logits=mismatched.unflatten(0, (2, size))
+                if len(mismatched)
+                else None,
+                joint=joint,
+            )._asdict()
 
     def scores(self, batch: Batch) -> Tensor:
         encoding = self.encode(batch)
@@ -118,4 +123,5 @@ class MSCD(Method):
             image_index=torch.cat([images, other_images, images]),
             question_index=torch.cat([questions, questions, other_questions]),
             region_counts=batch.region_counts,
+            tree=batch.tree,
         )

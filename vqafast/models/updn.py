@@ -5,6 +5,8 @@ from typing import NamedTuple
 from torch import Tensor, nn
 
 from vqafast.nn import Dropout, FullyConnected, QuestionGRU, RegionAttention, WeightNormLinear
+from vqafast.ops.gru.tree import PrefixTree
+from vqafast.stages import stage
 
 
 class Encoding(NamedTuple):
@@ -61,18 +63,22 @@ class UpDn(nn.Module):
         image_index: Tensor | None = None,
         question_index: Tensor | None = None,
         region_counts: Tensor | None = None,
+        tree: PrefixTree | None = None,
     ) -> Encoding:
         """features [N, K, D] and tokens [Q, L], paired as in `RegionAttention`."""
-        question = self.q_emb["rnn"](tokens, self.embedding)
-        pooled, attention = self.v_att(
-            features,
-            question,
-            image_index=image_index,
-            question_index=question_index,
-            region_counts=region_counts,
-        )
-        asked = self.q_net(question)
-        if question_index is not None:
-            asked = asked.index_select(0, question_index)
-        joint = asked * self.v_net(pooled)
-        return Encoding(question, attention, pooled, joint, self.classifier["main"](joint))
+        with stage("question"):
+            question = self.q_emb["rnn"](tokens, self.embedding, tree)
+        with stage("attention"):
+            pooled, attention = self.v_att(
+                features,
+                question,
+                image_index=image_index,
+                question_index=question_index,
+                region_counts=region_counts,
+            )
+        with stage("classifier"):
+            asked = self.q_net(question)
+            if question_index is not None:
+                asked = asked.index_select(0, question_index)
+            joint = asked * self.v_net(pooled)
+            return Encoding(question, attention, pooled, joint, self.classifier["main"](joint))

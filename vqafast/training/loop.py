@@ -1,16 +1,18 @@
 """Epochs of shuffled batches."""
 
 import time
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from vqafast.console import console, track
-from vqafast.data.batches import BatchLoader, Rows
-from vqafast.data.dataset import Split
 from vqafast.errors import VqaError
-from vqafast.training.step import TrainingStep
+from vqafast.stopwatch import Stopwatch
+from vqafast.training.graph import CapturedStep
+from vqafast.training.job import Job
+from vqafast.training.step import Step
 
 # Reading a loss stalls a GPU, so the losses are looked at in bulk.
 _STEPS_BETWEEN_CHECKS = 32
@@ -50,29 +52,34 @@ class _LossLog:
         self.pending.clear()
 
 
-def epoch_order(rows: Rows, seed: int, epoch: int) -> Rows:
-    return np.random.default_rng([seed, epoch]).permutation(rows)
+class Epoch(NamedTuple):
+    losses: dict[str, float]
+    timing: dict[str, float]
 
 
-def fit(
-    step: TrainingStep, loader: BatchLoader, split: Split, rows: Rows, seed: int
-) -> list[dict[str, float]]:
-    """Trains on these rows of the split, and returns each epoch's mean losses."""
-    recipe = step.model.recipe
+def fit(job: Job, step: Step) -> list[Epoch]:
+    epochs = job.model.recipe.epochs
+    shapes = job.shapes() if isinstance(step, CapturedStep) else None
     history = []
-    for epoch in range(recipe.epochs):
+    for epoch in range(epochs):
+        title = f"Epoch {epoch + 1}/{epochs}"
+        log, waiting, started = _LossLog(epoch), Stopwatch(job.hardware.device), time.perf_counter()
         step.start_epoch(epoch)
-        order = epoch_order(rows, seed, epoch)
-        title = f"Epoch {epoch + 1}/{recipe.epochs}"
-        log, started = _LossLog(epoch), time.perf_counter()
-        for start in track(range(0, len(order), recipe.batch_size), title):
-            chosen = order[start : start + recipe.batch_size]
-            log.add(step(loader.batch(split, chosen), loader.labels(split, chosen)))
-        history.append(log.means())
-        rate = len(order) / (time.perf_counter() - started)
-        terms = "  ".join(f"{name} {value:.3f}" for name, value in history[-1].items() if value)
-        console.print(f"{title}  {terms}  {rate:,.0f} questions/s")
-    if not all(parameter.isfinite().all() for parameter in step.parameters):
+        batches = job.batch_rows(epoch)
+        inputs = job.inputs(batches, shapes)
+        for _ in track(batches, title):
+            with waiting.running():
+                batch, labels = next(inputs)
+            log.add(step(batch, labels))
+        losses, seconds, waited = log.means(), time.perf_counter() - started, waiting.seconds()
+        timing = {"steps": len(batches), "seconds": seconds, "seconds_waiting_for_data": waited}
+        history.append(Epoch(losses, timing))
+        terms = "  ".join(f"{name} {value:.3f}" for name, value in losses.items() if value)
+        console.print(
+            f"{title}  {terms}  {len(job.rows) / seconds:,.0f} questions/s, "
+            f"{waited / seconds:.0%} waiting for data"
+        )
+    if not all(parameter.isfinite().all() for parameter in job.model.parameters()):
         raise VqaError(
             "the last step left weights that are not finite; try a lower --learning-rate"
         )

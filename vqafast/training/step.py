@@ -1,50 +1,56 @@
 """One optimizer step in mixed precision."""
 
-from typing import Any
+from typing import Protocol
 
-import nvtx
-import torch
 from torch import Tensor
 
 from vqafast.data.batches import Batch, Labels
 from vqafast.devices import Hardware
 from vqafast.methods import Method
+from vqafast.nn.matrices import ModelMatrices
+from vqafast.ops.optimizer import fused
+from vqafast.ops.optimizer.interface import Optimizer, Settings
+from vqafast.ops.optimizer.reference import ReferenceOptimizer
+from vqafast.stages import stage
+
+
+class Step(Protocol):
+    def start_epoch(self, epoch: int) -> None: ...
+
+    def __call__(self, batch: Batch, labels: Labels) -> dict[str, Tensor]:
+        """Returns the loss and its terms, still on the device and valid until the next call."""
 
 
 class TrainingStep:
     def __init__(self, model: Method, hardware: Hardware) -> None:
         self.model, self.hardware = model, hardware
-        self.parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
-        recipe = model.recipe
-        settings: dict[str, Any] = {"lr": recipe.learning_rate, "weight_decay": recipe.weight_decay}
-        self.optimizer: torch.optim.Optimizer
-        if recipe.optimizer == "adamax":
-            self.optimizer = torch.optim.Adamax(self.parameters, foreach=True, **settings)
-        else:
-            decoupled = recipe.optimizer == "adamw"
-            self.optimizer = torch.optim.Adam(
-                self.parameters, fused=True, decoupled_weight_decay=decoupled, **settings
-            )
-        self.scaler = torch.amp.GradScaler(
-            hardware.device.type, enabled=hardware.precision == "fp16"
+        parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
+        recipe, self._matrices = model.recipe, ModelMatrices(model)
+        settings = Settings(
+            recipe.optimizer, recipe.weight_decay, recipe.gradient_clip, hardware.dtype
         )
+        self.is_fused = model.fused and fused.serves(parameters)
+        optimizer = fused.FusedOptimizer if self.is_fused else ReferenceOptimizer
+        self.optimizer: Optimizer = optimizer(parameters, self._matrices.matrices, settings)
+        self._learning_rate = recipe.rate_at(0)
 
     def start_epoch(self, epoch: int) -> None:
         self.model.train()
         self.model.start_epoch(epoch)
-        for group in self.optimizer.param_groups:
-            group["lr"] = self.model.recipe.rate_at(epoch)
+        self.optimizer.refresh()
+        self._learning_rate = self.model.recipe.rate_at(epoch)
 
     def __call__(self, batch: Batch, labels: Labels) -> dict[str, Tensor]:
-        """Returns the loss and its terms, still on the device."""
-        with nvtx.annotate("forward", domain="vqafast"), self.hardware.autocast():
+        with stage("data"):
+            batch = batch.in_dtype(self.hardware.dtype)
+        with (
+            stage("heads"),
+            self.hardware.autocast(),
+            self._matrices.lending(self.optimizer.working),
+        ):
             losses = self.model.losses(batch, labels)
-        with nvtx.annotate("backward", domain="vqafast"):
-            self.scaler.scale(losses["total"]).backward()
-        with nvtx.annotate("optimizer", domain="vqafast"):
-            self.scaler.unscale_(self.optimizer)
-            torch.nn.utils.clip_grad_norm_(self.parameters, self.model.recipe.gradient_clip)
-            self.scaler.step(self.optimizer)
-            self.scaler.update()
-            self.optimizer.zero_grad()
+        with stage("backward"):
+            self.optimizer.backward(losses["total"])
+        with stage("optimizer"):
+            self.optimizer.step(self._learning_rate)
         return {name: loss.detach() for name, loss in losses.items()}

@@ -41,6 +41,11 @@ class FeatureStore:
         positions = (self._positions.get(image_key(name)) for name in names)
         return next((position for position in positions if position is not None), None)
 
+    def rows_within(self, size: int) -> int:
+        """The rows of as many whole images, from the first on, as fit in `size` bytes."""
+        ends = self.first_rows + self.region_counts
+        return int(ends[ends <= size // (2 * self.width)].max(initial=0))
+
     @cached_property
     def _positions(self) -> dict[str, int]:
         """By key, and by bare file name where only one folder has that name."""

@@ -1,0 +1,91 @@
+"""A model, its data and its step, set up alike for training and for profiling."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import nn
+
+from vqafast.console import console
+from vqafast.data.batches import Batch, Labels, Rows, labels_of
+from vqafast.data.dataset import Dataset
+from vqafast.data.features.supply import FeatureSupply
+from vqafast.data.loader import BatchLoader, Shapes, fixed_shapes
+from vqafast.devices import Hardware
+from vqafast.errors import VqaError, check_seed
+from vqafast.files import PathLike
+from vqafast.methods import Method, method_named
+from vqafast.nn import use_reference
+from vqafast.training.memory import plan_memory
+from vqafast.training.order import epoch_batches
+from vqafast.training.recipes import resolve_recipe
+
+# The fixed shapes hold this many of a run's first batches, and about 199 in 200 of the rest.
+_PLANNED_BATCHES = 1000
+
+
+@dataclass(frozen=True)
+class Job:
+    model: Method
+    hardware: Hardware
+    data: Dataset
+    loader: BatchLoader
+    rows: Rows
+    """The training questions that have an answer in the vocabulary."""
+    seed: int
+
+    def batch_rows(self, epoch: int) -> list[Rows]:
+        return epoch_batches(self.loader.split, self.rows, self.model.recipe, self.seed, epoch)
+
+    def inputs(self, batches: list[Rows], shapes: Shapes | None) -> Iterator[tuple[Batch, Labels]]:
+        return zip(
+            self.loader.batches(batches, shapes), map(self.loader.labels, batches), strict=True
+        )
+
+    def shapes(self) -> Shapes:
+        batches = chain.from_iterable(map(self.batch_rows, range(self.model.recipe.epochs)))
+        return fixed_shapes(self.loader.split, islice(batches, _PLANNED_BATCHES))
+
+
+def set_up(
+    dataset: PathLike,
+    method: str,
+    hardware: Hardware,
+    *,
+    seed: int = 0,
+    config: PathLike | None = None,
+    settings: Mapping[str, Any],
+    fused: bool = True,
+    resident_gb: float | None = None,
+) -> Job:
+    """Prints the memory plan before it fills the device."""
+    check_seed(seed)
+    method_type, data = method_named(method), Dataset(dataset)
+    recipe = resolve_recipe(method_type.recipe_type, data, config, settings)
+    split = data.split("train")
+    rows = np.flatnonzero(split.votes.any(1))
+    if not len(rows):
+        raise VqaError(f"{dataset}: no training question has an answer in the vocabulary")
+
+    torch.manual_seed(seed)
+    model = method_type(recipe, data.vocabulary, data.features.width)
+    use_reference(model, not fused)
+    model.fit_tables(labels_of(split, rows), torch.from_numpy(split.question_type[rows]).long())
+    if data.word_vectors is not None:
+        _start_from_word_vectors(model.backbone.embedding, data.word_vectors)
+
+    plan = plan_memory(model, data.features, hardware, resident_gb)
+    console.print(str(plan))
+    supply = FeatureSupply(data.features, hardware.device, plan.resident_bytes)
+    return Job(model.to(hardware.device), hardware, data, BatchLoader(supply, split), rows, seed)
+
+
+@torch.no_grad()
+def _start_from_word_vectors(embedding: nn.Embedding, vectors: NDArray[np.float32]) -> None:
+    """Words without a vector start at random on the same scale, as MSCD needs a direction."""
+    given, words = torch.from_numpy(vectors), embedding.weight[: len(vectors)]
+    words.copy_(torch.where(given.isnan(), words * float(np.nanstd(vectors)), given))
