@@ -149,11 +149,15 @@ def region_attention(ops, draw):
 def question_gru(ops, draw):
     embedding = torch.nn.Embedding(workloads.WORDS + 1, 300, padding_idx=workloads.WORDS)
     gru = nn.QuestionGRU(300, draw.sizes.hidden)
-    return Case(
-        torch.nn.ModuleList([embedding, gru]),
-        lambda tokens: ops.question_gru(gru, embedding(tokens)) if ops else gru(tokens, embedding),
-        lambda draw: {"tokens": workloads.tokens(draw).to(draw.device if ops else "cpu")},
-    )
+
+    def inputs(draw):
+        tokens = workloads.tokens(draw)
+        return {"tokens": tokens.to(draw.device), "tree": workloads.tree(draw, tokens)}
+
+    def compute(tokens, tree):
+        return ops.question_gru(gru, embedding(tokens)) if ops else gru(tokens, embedding, tree)
+
+    return Case(torch.nn.ModuleList([embedding, gru]), compute, inputs)
 
 
 def model_in_last_epoch(method, recipe, draw):
@@ -179,11 +183,7 @@ def step(method, recipe, rival_loss, ops, draw):
     model = model_in_last_epoch(method, recipe, draw)
 
     def inputs(draw):
-        batch = workloads.batch(draw)
-        return {
-            "batch": batch._replace(tokens=batch.tokens.to(draw.device)) if ops else batch,
-            "labels": workloads.labels(draw),
-        }
+        return {"batch": workloads.batch(draw), "labels": workloads.labels(draw)}
 
     def compute(batch, labels):
         if ops:
@@ -201,7 +201,7 @@ def evaluate(ops, draw):
         if ops:
             return {
                 "features": batch.features[batch.image_index],
-                "tokens": batch.tokens.to(draw.device),
+                "tokens": batch.tokens,
             }
         return {"batch": batch}
 

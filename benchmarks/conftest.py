@@ -1,23 +1,38 @@
-"""Steady timings, the machine's description, and the table of ratios."""
-
-import ctypes
+"""Hands durations to pytest-benchmark, describes the machine, and prints the tables."""
 
 import pytest
 
-from benchmarks.cases import VARIANTS
+from benchmarks.measures import machine_limits
+from benchmarks.report import tables
 from benchmarks.workloads import question_source
-from vqafast.devices import choose_hardware
+from vqafast.devices import choose_hardware, keep_freed_memory
 from vqafast.diagnosis import versions
 
-M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
-_medians = {}
+_entries = []
+
+
+class RecordedClock:
+    """pytest-benchmark times one function at a time, so it is shown durations taken in turn."""
+
+    ahead = 0.0
+
+    @classmethod
+    def now(cls):
+        return cls.ahead
+
+    @classmethod
+    def advance(cls, durations):
+        cls.ahead += next(durations)
 
 
 def pytest_configure():
-    # Freed memory stays in the process: page faults move CPU timings by a third or more.
-    libc = ctypes.CDLL(None)
-    libc.mallopt(M_MMAP_MAX, 0)
-    libc.mallopt(M_TRIM_THRESHOLD, -1)
+    keep_freed_memory()
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "record" in item.fixturenames:
+            item.add_marker(pytest.mark.benchmark(timer=RecordedClock.now))
 
 
 def machine():
@@ -27,6 +42,7 @@ def machine():
         "precision": hardware.precision,
         "questions": question_source(),
         **versions(),
+        **machine_limits(),
     }
 
 
@@ -34,30 +50,23 @@ def pytest_benchmark_update_json(output_json):
     output_json["machine_info"] = machine()
     for entry in output_json["benchmarks"]:
         entry["stats"].pop("data", None)
+        del entry["options"]
 
 
 @pytest.fixture
-def record_median(benchmark):
-    yield
-    if benchmark.stats:
-        _medians.setdefault(benchmark.group, {})[benchmark.extra_info["variant"]] = benchmark.stats[
-            "median"
-        ]
+def record(benchmark):
+    def add(case, variant, durations, **figures):
+        benchmark.group = case
+        benchmark.extra_info.update(variant=variant, **figures)
+        benchmark.pedantic(RecordedClock.advance, (iter(durations),), rounds=len(durations))
+        if benchmark.stats:
+            _entries.append(benchmark.stats.as_dict(include_data=False))
+
+    return add
 
 
 @pytest.hookimpl(trylast=True)
 def pytest_terminal_summary(terminalreporter):
-    if not _medians:
-        return
-    write = terminalreporter.write_line
-    terminalreporter.section("median milliseconds, and how many times faster vqafast is")
-    write(", ".join(f"{key} {value}" for key, value in machine().items()))
-    write(f"| Case | {' | '.join(VARIANTS)} | vs published | vs compiled |")
-    write("|---|" + "--:|" * 5)
-    for case, times in _medians.items():
-        cells = [f"{1000 * times[name]:.4g}" if name in times else "" for name in VARIANTS]
-        ratios = [
-            f"{times[rival] / times['vqafast']:.2f}x" if {rival, "vqafast"} <= times.keys() else ""
-            for rival in VARIANTS[:2]
-        ]
-        write(f"| `{case}` | {' | '.join(cells + ratios)} |")
+    if _entries:
+        terminalreporter.section("vqafast beside its rivals")
+        terminalreporter.write_line(tables({"machine_info": machine(), "benchmarks": _entries}))

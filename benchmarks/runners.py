@@ -1,6 +1,9 @@
 """Turns a case into the function that is timed, as each variant would run it."""
 
 import itertools
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
 import torch
 from torch.utils._pytree import tree_leaves
@@ -30,35 +33,41 @@ def build(name, suffix, variant, hardware):
     return case, [case.inputs(Draw(sizes, hardware.dtype, hardware.device, seed)) for seed in seeds]
 
 
-def timed_function(name, suffix, variant):
+class Runner(NamedTuple):
+    """Each call takes the next input set."""
+
+    timed: Callable
+    uncaptured: Callable
+    traffic: int
+    """The bytes that any implementation must read and write."""
+
+
+def runner(name, suffix, variant):
     hardware = hardware_of(variant)
-    on_gpu = hardware.device.type == "cuda"
+    on_gpu, is_step = hardware.device.type == "cuda", name.startswith("step")
     case, input_sets = build(name, suffix, variant, hardware)
     if variant == "compiled":
         torch.compiler.reset()
         case.compute = torch.compile(
             case.compute, dynamic=False, options=None if on_gpu else CPU_OPTIONS
         )
-    run = (
-        training_step(case, variant, hardware)
-        if name.startswith("step")
-        else one_pass(case, hardware)
-    )
-    calls = [lambda inputs=inputs: run(**inputs) for inputs in input_sets]
+    run = training_step(case, variant, hardware) if is_step else one_pass(case, hardware)
+    calls = [partial(run, **inputs) for inputs in input_sets]
     for call in calls:
-        call()
-    # Ours is captured only where it takes nothing from the host, which the GRU's tokens are.
-    takes_host_input = any(leaf.is_cpu for leaf in tree_leaves(input_sets) if leaf is not None)
-    if on_gpu and variant != "published" and not takes_host_input:
-        calls = [captured(call) for call in calls]
+        results = call()
+    moved = tree_leaves([input_sets[0], list(case.module.buffers()), results])
+    parameters = sum(parameter.nbytes for parameter in case.module.parameters())
+    # A step reads and writes each parameter and its two moments.
+    traffic = sum(x.nbytes for x in moved if torch.is_tensor(x)) + parameters * (
+        6 if is_step else 1
+    )
+    graphs = [captured(call) for call in calls] if on_gpu and variant != "published" else calls
+    return Runner(in_rotation(graphs), in_rotation(calls), traffic)
+
+
+def in_rotation(calls):
     turns = itertools.cycle(calls)
-
-    def timed():
-        next(turns)()
-        if on_gpu:
-            torch.cuda.synchronize()
-
-    return timed
+    return lambda: next(turns)()
 
 
 def one_pass(case, hardware):

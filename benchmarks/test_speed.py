@@ -1,25 +1,31 @@
-"""Each case in its three variants, one after another."""
+"""Each case in its three variants, which run in turn."""
 
-import time
+import functools
 
 import pytest
 
 from benchmarks.cases import CASES, VARIANTS
-from benchmarks.runners import timed_function
+from benchmarks.measures import floor_seconds, footprint, take_turns
+from benchmarks.runners import runner
 from benchmarks.workloads import SIZES
 
-SECONDS_A_VARIANT = 2.0
-LEAST_ROUNDS = 5
+
+@functools.lru_cache(maxsize=1)
+def measured(name, suffix):
+    runners = {variant: runner(name, suffix, variant) for variant in VARIANTS}
+    durations = take_turns({variant: one.timed for variant, one in runners.items()})
+    figures = {}
+    for variant, one in runners.items():
+        peak, flops = footprint(one.uncaptured)
+        figures[variant] = {"durations": durations[variant], "peak_bytes": peak}
+        if variant == "vqafast":
+            floor = floor_seconds(flops, one.traffic)
+            figures[variant].update(flops=flops, least_bytes=one.traffic, floor_seconds=floor)
+    return figures
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
 @pytest.mark.parametrize("name", CASES)
 @pytest.mark.parametrize("suffix", SIZES, ids=lambda suffix: suffix.strip("_") or "paper")
-def test_speed(benchmark, record_median, name, suffix, variant):
-    benchmark.group = name + suffix
-    benchmark.extra_info["variant"] = variant
-    timed = timed_function(name, suffix, variant)
-    started = time.perf_counter()
-    timed()
-    rounds = max(LEAST_ROUNDS, int(SECONDS_A_VARIANT / (time.perf_counter() - started)))
-    benchmark.pedantic(timed, rounds=rounds)
+def test_speed(record, name, suffix, variant):
+    record(name + suffix, variant, **measured(name, suffix)[variant])

@@ -10,6 +10,7 @@ import torch
 from vqafast.data.batches import Batch, Labels
 from vqafast.data.questions import read_examples
 from vqafast.data.vocabulary import QUESTION_LENGTH, Vocabulary, build_vocabulary
+from vqafast.ops.gru.tree import shared_tree
 from vqafast.ops.trials import Sizes
 
 PAPER = Sizes(batch=512, answers=3129, types=65, regions=36, feature_width=2048, hidden=1024)
@@ -49,6 +50,24 @@ def tokens(draw):
     return every_question()[draw.ids(len(every_question()), draw.sizes.batch).cpu()]
 
 
+def tree(draw, words):
+    """For a GPU, as the loader makes it beside the running step: padded to fixed sizes.
+
+    On a CPU there is nothing to overlap with, so the GRU finds the prefixes in its own time.
+    """
+    if torch.device(draw.device).type == "cpu":
+        return None
+    return shared_tree(words, tree_capacities(len(words))).to(draw.device)
+
+
+@functools.cache
+def tree_capacities(batch):
+    picks = torch.randint(len(every_question()), (1000, batch))
+    return (
+        torch.tensor([shared_tree(every_question()[rows]).sizes for rows in picks]).amax(0).tolist()
+    )
+
+
 def features(draw, images):
     return draw.activation(images, draw.sizes.regions, draw.sizes.feature_width).relu_()
 
@@ -62,7 +81,9 @@ def batch(draw, questions_per_image=1.0):
     size = draw.sizes.batch
     image_index = (torch.arange(size, device=draw.device) / questions_per_image).long()
     images = features(draw, int(image_index[-1]) + 1)
-    return Batch(images, None, image_index, tokens(draw), draw.ids(draw.sizes.types, size))
+    words = tokens(draw)
+    question_type = draw.ids(draw.sizes.types, size)
+    return Batch(images, None, image_index, words.to(draw.device), question_type, tree(draw, words))
 
 
 def labels(draw):

@@ -1,0 +1,36 @@
+"""A prepared dataset of any size, with the benchmarks' questions and random features."""
+
+import json
+
+import numpy as np
+
+from benchmarks.workloads import WORDS, every_question
+from vqafast.data.features.hdf5 import write_hdf5
+from vqafast.data.prepare import prepare
+
+_IMAGES_AT_ONCE = 256
+
+
+def generate_dataset(folder, sizes, questions, images):
+    generator = np.random.default_rng(0)
+    texts = [" ".join(f"w{id}" for id in row if id != WORDS) for row in every_question().tolist()]
+    records = [
+        {
+            "question_id": index,
+            "image": index % images,
+            "question": texts[pick],
+            "question_type": f"type {index % sizes.types}",
+            "answer": f"w{index % sizes.answers}",
+        }
+        for index, pick in enumerate(generator.integers(len(texts), size=questions + 8))
+    ]
+    train, test, features = (folder / name for name in ("train.json", "test.json", "features.h5"))
+    train.write_text(json.dumps(records[:questions]))
+    test.write_text(json.dumps(records[questions:]))
+    shape = _IMAGES_AT_ONCE, sizes.regions, sizes.feature_width
+    block = generator.standard_normal(shape, np.float32).clip(0).astype(np.float16)
+    blocks = (block[: images - start] for start in range(0, images, _IMAGES_AT_ONCE))
+    write_hdf5(features, [str(image) for image in range(images)], blocks, "random")
+    prepare(train, test, features, folder / "dataset", min_answer_count=1)
+    features.unlink()
+    return folder / "dataset"

@@ -1,0 +1,70 @@
+"""Time, memory and arithmetic of a call, and the most that this machine can do."""
+
+import functools
+import statistics
+import time
+from itertools import accumulate
+
+import torch
+
+from vqafast.devices import choose_hardware
+
+SECONDS_A_VARIANT = 1.5
+LEAST_TURNS = 7
+# A turn of a quick call is a burst of this long, so that its own code is warm for most of it.
+_TURN_SECONDS = 0.05
+
+
+def seconds_of(call):
+    started = time.perf_counter()
+    call()
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
+    return time.perf_counter() - started
+
+
+def take_turns(calls):
+    """Each call's durations. They run in turn, so that a drifting machine treats them alike."""
+    usual = {name: min(seconds_of(call) for _ in range(2)) for name, call in calls.items()}
+    longest = max(_TURN_SECONDS, *usual.values())
+    durations = {name: [] for name in calls}
+    for _ in range(max(LEAST_TURNS, int(SECONDS_A_VARIANT / longest))):
+        for name, call in calls.items():
+            burst = max(1, int(_TURN_SECONDS / usual[name]))
+            durations[name] += [seconds_of(call) for _ in range(burst)]
+    return durations
+
+
+def footprint(call):
+    """The most that the call holds at once beyond what it found, and its matrix products' FLOPs."""
+    with torch.profiler.profile(profile_memory=True, with_flops=True) as profiler:
+        seconds_of(call)
+    events = sorted(profiler.profiler.kineto_results.events(), key=lambda event: event.start_ns())
+    device = choose_hardware().device.type.upper()
+    changes = [
+        event.nbytes()
+        for event in events
+        if event.name() == "[memory]" and event.device_type().name == device
+    ]
+    products = [event.flops() for event in events if event.name().endswith("mm")]
+    return max(accumulate(changes, initial=0)), sum(products)
+
+
+@functools.cache
+def machine_limits():
+    """FLOP/s of a large matrix product, and bytes/s of a pass over far more than the caches."""
+    hardware = choose_hardware()
+    side = 8192 if hardware.device.type == "cuda" else 2048
+    matrix = torch.randn(side, side, dtype=hardware.dtype, device=hardware.device)
+    numbers = torch.ones(1 << 28, device=hardware.device)
+    durations = take_turns({"product": lambda: matrix @ matrix.T, "pass": numbers.neg_})
+    return {
+        "flops_per_second": 2 * side**3 / statistics.median(durations["product"]),
+        "bytes_per_second": 2 * numbers.nbytes / statistics.median(durations["pass"]),
+    }
+
+
+def floor_seconds(flops, traffic):
+    """Products and passes over memory are separate kernels, so their times add."""
+    limits = machine_limits()
+    return flops / limits["flops_per_second"] + traffic / limits["bytes_per_second"]

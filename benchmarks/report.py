@@ -1,0 +1,95 @@
+"""The docs' tables and chart, from a run's JSON: python -m benchmarks.report JSON [CHART.svg]"""
+
+import json
+import sys
+from pathlib import Path
+
+SUFFIXES = {"": "papers' sizes", "_small": "small", "_large": "large"}
+
+
+def by_case(results):
+    cases = {}
+    for entry in results["benchmarks"]:
+        figures = entry["extra_info"] | {"seconds": entry["stats"]["median"]}
+        cases.setdefault(entry["group"], {})[figures["variant"]] = figures
+    return cases
+
+
+def markdown(header, rows):
+    if not rows:
+        return []
+    lines = [header, ["---", *["--:"] * (len(header) - 1)], *rows]
+    return ["\n".join(f"| {' | '.join(line)} |" for line in lines)]
+
+
+def speed_row(name, published, compiled, vqafast):
+    return [
+        f"`{name}`",
+        *(f"{1000 * variant['seconds']:.4g}" for variant in (published, compiled, vqafast)),
+        f"{published['seconds'] / vqafast['seconds']:.1f}x",
+        f"**{compiled['seconds'] / vqafast['seconds']:.2f}x**",
+        *(f"{variant['peak_bytes'] / 1e6:.1f}" for variant in (compiled, vqafast)),
+        f"{vqafast['floor_seconds'] / vqafast['seconds']:.0%}",
+    ]
+
+
+def epoch_row(name, vqafast):
+    ready = vqafast["steps"] * vqafast["step_seconds"]
+    return [
+        f"`{name}`",
+        f"{vqafast['steps']} x {1000 * vqafast['step_seconds']:.4g} ms",
+        f"{vqafast['seconds']:.3g} s",
+        f"**{vqafast['seconds'] / ready - 1:+.1%}**",
+        f"{vqafast['seconds_waiting'] / vqafast['seconds']:.1%}",
+    ]
+
+
+def tables(results):
+    machine, cases = results["machine_info"], by_case(results)
+    description = (
+        "{device}, {precision}, torch {torch}, Triton {triton}, questions from {questions}. "
+        f"Measured limits: {machine['flops_per_second'] / 1e9:,.0f} GFLOP/s and "
+        f"{machine['bytes_per_second'] / 1e9:,.0f} GB/s."
+    ).format(**machine)
+    speeds = markdown(
+        [
+            "Case",
+            *(f"{variant} ms" for variant in ("published", "compiled", "vqafast")),
+            *("vs published", "vs compiled", "compiled MB", "vqafast MB", "floor / time"),
+        ],
+        [speed_row(name, **variants) for name, variants in cases.items() if len(variants) == 3],
+    )
+    epochs = markdown(
+        ["Case", "Steps on ready inputs", "Epoch", "Longer by", "Waiting for data"],
+        [epoch_row(name, **variants) for name, variants in cases.items() if "epoch" in name],
+    )
+    return "\n\n".join([description, *speeds, *epochs])
+
+
+def draw_chart(results, path):
+    import matplotlib.pyplot as plt
+
+    cases = {name: variants for name, variants in by_case(results).items() if len(variants) == 3}
+    names = [name for name in cases if not name.endswith(("_small", "_large"))][::-1]
+    plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "vqafast"})
+    figure, panels = plt.subplots(1, 3, figsize=(10, 4.8), sharex=True, sharey=True, layout="tight")
+    for panel, (suffix, title) in zip(panels, SUFFIXES.items(), strict=True):
+        present = [name for name in names if name + suffix in cases]
+        ratios = [
+            cases[name + suffix]["compiled"]["seconds"] / cases[name + suffix]["vqafast"]["seconds"]
+            for name in present
+        ]
+        colours = ["#1f6feb" if name.startswith("step") else "#9fb8d8" for name in present]
+        panel.bar_label(panel.barh(present, ratios, color=colours), fmt="%.2fx", padding=2)
+        panel.axvline(1, color="black", linewidth=0.8)
+        panel.set(title=title, xmargin=0.2)
+        panel.spines[["top", "right"]].set_visible(False)
+    figure.supxlabel(f"Times faster than torch.compile, on {results['machine_info']['device']}")
+    figure.savefig(path, metadata={"Date": None})
+
+
+if __name__ == "__main__":
+    loaded = json.loads(Path(sys.argv[1]).read_text())
+    print(tables(loaded))
+    for chart in sys.argv[2:]:
+        draw_chart(loaded, chart)
