@@ -1,4 +1,4 @@
-"""The fastest spellings that we found for `torch.compile`, on 16-bit activations.
+"""Spellings tuned for `torch.compile`, on 16-bit activations.
 
 They use the same algebra as our kernels: tables before gathers, no softmax of a logarithm, and the
 factorised KL. They do not share prefixes or images between questions.

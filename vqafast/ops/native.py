@@ -11,6 +11,7 @@ from torch import Tensor
 
 FLOAT_DTYPES = (torch.float32, torch.bfloat16, torch.float16)
 DTYPE_CODES = {dtype: code for code, dtype in enumerate((*FLOAT_DTYPES, torch.int64))}
+_PLAIN = frozenset((type(None), bool, int, float))
 # Enough to fill any card, and a bound on the scratch that wide rows take.
 _MOST_GROUPS = 2048
 
@@ -92,12 +93,14 @@ def launch(
     """
     alive = []
     for name, value in arguments.items():
-        if isinstance(value, Tensor):
+        # Most arguments are plain, and testing for a tensor is the slower test.
+        if type(value) not in _PLAIN and isinstance(value, Tensor):
             strides = value.stride()
             if len(strides) == 2 and strides[1] != 1 and value.shape[1] != 1:
                 value = value.contiguous()
                 alive.append(value)
-            arguments[name] = _describe(value)
+                strides = value.stride()
+            arguments[name] = _describe(value, strides)
     arguments.update(rows=rows, scratch_width=scratch_width)
     LAUNCHERS[device.type](
         program, device, groups or min(rows, _MOST_GROUPS), scratch_width, arguments
@@ -122,7 +125,7 @@ def _launch_cuda(
         groups=groups,
         device=device.index or 0,
         stream=torch.cuda.current_stream(device).cuda_stream,
-        workspace=None if workspace is None else _describe(workspace),
+        workspace=None if workspace is None else _describe(workspace, workspace.stride()),
     )
     with torch.cuda.device(device):
         getattr(_cuda_module(), program)(arguments)
@@ -131,6 +134,6 @@ def _launch_cuda(
 LAUNCHERS = {"cpu": _launch_cpu, "cuda": _launch_cuda}
 
 
-def _describe(tensor: Tensor) -> tuple[int, int, int]:
-    row_bytes = tensor.stride(0) * tensor.element_size() if tensor.dim() else 0
-    return tensor.data_ptr(), row_bytes, DTYPE_CODES[tensor.dtype]
+def _describe(tensor: Tensor, strides: tuple[int, ...]) -> tuple[int, int, int]:
+    dtype = tensor.dtype
+    return tensor.data_ptr(), strides[0] * dtype.itemsize if strides else 0, DTYPE_CODES[dtype]
