@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import weakref
 from pathlib import Path
 
 import pytest
@@ -128,3 +129,18 @@ def test_narrower_instruction_sets(capability, module):
         [sys.executable, "-c", program], env=environment, capture_output=True, text=True
     )
     assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-3000:]
+
+
+def test_a_temporary_argument_outlives_its_launch(monkeypatch):
+    watched, seen_alive = [], []
+
+    def temporary():
+        tensor = torch.zeros(1)
+        watched.append(weakref.ref(tensor))
+        return tensor
+
+    monkeypatch.setitem(
+        native.LAUNCHERS, "cpu", lambda *_: seen_alive.append(watched[0]() is not None)
+    )
+    native.launch("Any", torch.device("cpu"), 1, 1, given=temporary())
+    assert seen_alive == [True]

@@ -91,6 +91,7 @@ def launch(
 
     Tensors have at most two dimensions, and those written to have adjacent columns.
     """
+    # An address does not keep its tensor alive, and the caller's may be a temporary.
     alive = []
     for name, value in arguments.items():
         # Most arguments are plain, and testing for a tensor is the slower test.
@@ -98,8 +99,8 @@ def launch(
             strides = value.stride()
             if len(strides) == 2 and strides[1] != 1 and value.shape[1] != 1:
                 value = value.contiguous()
-                alive.append(value)
                 strides = value.stride()
+            alive.append(value)
             arguments[name] = _describe(value, strides)
     arguments.update(rows=rows, scratch_width=scratch_width)
     LAUNCHERS[device.type](

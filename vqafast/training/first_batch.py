@@ -1,8 +1,8 @@
 """Checks the fused kernels, and a GPU's graph replay, on a run's own first questions."""
 
 import copy
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor
@@ -23,6 +23,8 @@ from vqafast.training.step import Step, TrainingStep
 _CHECKED_QUESTIONS = 32
 # Rounding alone can flip a ReLU, which moves a gradient by far more than the rounding itself.
 _FLIPPED_SHARE = 0.01
+# A narrow model can meet a flip beyond even that, so only a fault on this many samples counts.
+_SAMPLES = 5
 _FP16_LOSS_SCALE = 128.0
 _REPLAYED_STEPS = 4
 
@@ -30,7 +32,9 @@ _REPLAYED_STEPS = 4
 def check_first_batch(job: Job, graph: bool) -> None:
     """Raises on a disagreement. It leaves the model and the random generators as they were."""
     device = job.hardware.device
-    fault = _loss_fault(job)
+    for sample in range(_SAMPLES):
+        if (fault := _loss_fault(job, sample)) is None:
+            break
     if fault is None and native.obstacle(device) is None:
         fault = trial.disagreement(job.model.recipe.optimizer, job.hardware.dtype, device)
     if fault:
@@ -52,7 +56,7 @@ def check_replay(job: Job, captured: Callable[[TrainingStep], Step]) -> None:
     def curve(wrap: Callable[[TrainingStep], Step]) -> Tensor:
         step = wrap(TrainingStep(copy.deepcopy(job.model), job.hardware))
         step.start_epoch(job.model.recipe.epochs - 1)
-        with _own_randomness(job.hardware):
+        with _own_randomness(job.hardware, 0):
             return torch.stack(
                 [step(*given)["total"].clone() for given in job.inputs(batches, shapes)]
             )
@@ -65,18 +69,18 @@ def check_replay(job: Job, captured: Callable[[TrainingStep], Step]) -> None:
         )
 
 
-def _loss_fault(job: Job) -> str | None:
+def _loss_fault(job: Job, sample: int) -> str | None:
     """None if fused losses and gradients are about as near float32 as PyTorch's own are."""
-    rows, hardware = job.batch_rows(0)[0][:_CHECKED_QUESTIONS], job.hardware
+    rows, hardware = job.batch_rows(sample)[0][:_CHECKED_QUESTIONS], job.hardware
     inputs = job.loader.batch(rows).in_dtype(hardware.dtype), job.loader.labels(rows)
     twin = copy.deepcopy(job.model).train()
     # The last epoch has every term on that a schedule brings in; the first, those that it drops.
     for epoch in {0, twin.recipe.epochs - 1}:
         twin.start_epoch(epoch)
-        fused = _outcome(twin, hardware, *inputs)
+        fused = _outcome(twin, hardware, sample, *inputs)
         use_reference(twin)
-        plain = _outcome(twin, hardware, *inputs)
-        exact = _outcome(twin, Hardware(hardware.device, "fp32"), *inputs)
+        plain = _outcome(twin, hardware, sample, *inputs)
+        exact = _outcome(twin, Hardware(hardware.device, "fp32"), sample, *inputs)
         use_reference(twin, False)
         for name, value in exact.items():
             ours, theirs = (float((found[name] - value).norm()) for found in (fused, plain))
@@ -87,12 +91,21 @@ def _loss_fault(job: Job) -> str | None:
     return None
 
 
-def _own_randomness(hardware: Hardware) -> AbstractContextManager[None]:
-    return torch.random.fork_rng([hardware.device] if hardware.device.type == "cuda" else [])
+@contextmanager
+def _own_randomness(hardware: Hardware, seed: int) -> Iterator[None]:
+    gpus = [hardware.device] if hardware.device.type == "cuda" else []
+    with torch.random.fork_rng(gpus):
+        torch.default_generator.manual_seed(seed)
+        for gpu in gpus:
+            with torch.cuda.device(gpu):
+                torch.cuda.manual_seed(seed)
+        yield
 
 
-def _outcome(model: Method, hardware: Hardware, batch: Batch, labels: Labels) -> dict[str, Tensor]:
-    with _own_randomness(hardware), hardware.autocast():
+def _outcome(
+    model: Method, hardware: Hardware, seed: int, batch: Batch, labels: Labels
+) -> dict[str, Tensor]:
+    with _own_randomness(hardware, seed), hardware.autocast():
         losses = model.losses(batch.in_dtype(hardware.dtype), labels)
     scale = _FP16_LOSS_SCALE if hardware.precision == "fp16" else 1.0
     model.zero_grad()
