@@ -44,6 +44,15 @@ def epoch_row(name, vqafast):
     ]
 
 
+def sharing_row(name, vqafast):
+    times = vqafast["unshared_seconds"], vqafast["seconds"]
+    return [
+        f"`{name.removeprefix('sharing_')}`",
+        *(f"{1000 * seconds:.4g}" for seconds in times),
+        f"**{times[0] / times[1]:.2f}x**",
+    ]
+
+
 def tables(results):
     machine, cases = results["machine_info"], by_case(results)
     description = (
@@ -63,7 +72,11 @@ def tables(results):
         ["Case", "Steps on ready inputs", "Epoch", "Longer by", "Waiting for data"],
         [epoch_row(name, **variants) for name, variants in cases.items() if "epoch" in name],
     )
-    return "\n\n".join([description, *speeds, *epochs])
+    sharing = markdown(
+        ["Case", "vqafast without sharing, ms", "With it, ms", "Gain from sharing"],
+        [sharing_row(name, **variants) for name, variants in cases.items() if "sharing" in name],
+    )
+    return "\n\n".join([description, *speeds, *epochs, *sharing])
 
 
 def draw_chart(results, path):
