@@ -112,6 +112,14 @@ def mscd_scores(ops, _):
     return Case(torch.nn.Module(), (ops or functional).mscd_scores, inputs, trains=False)
 
 
+def row_cross_entropy(ops, _):
+    def inputs(draw):
+        given = margin_inputs(ops, draw)
+        return {"logits": given["euclid_logits"], "target": given["target"]}
+
+    return Case(torch.nn.Module(), (ops or functional).row_cross_entropy, inputs, ("logits",))
+
+
 def weight_norm(_, draw):
     module = nn.WeightNormLinear(2 * draw.sizes.hidden, draw.sizes.answers)
     module.bias.requires_grad_(False)
@@ -221,6 +229,7 @@ OPS = (
     margin_softmax_loss,
     vmf_contrastive_loss,
     symmetric_kl_loss,
+    row_cross_entropy,
     dcce_scores,
     mscd_scores,
     weight_norm,

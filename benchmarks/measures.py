@@ -1,7 +1,6 @@
 """Time, memory and arithmetic of a call, and the most that this machine can do."""
 
 import functools
-import statistics
 import time
 from itertools import accumulate
 
@@ -59,8 +58,8 @@ def machine_limits():
     numbers = torch.ones(1 << 28, device=hardware.device)
     durations = take_turns({"product": lambda: matrix @ matrix.T, "pass": numbers.neg_})
     return {
-        "flops_per_second": 2 * side**3 / statistics.median(durations["product"]),
-        "bytes_per_second": 2 * numbers.nbytes / statistics.median(durations["pass"]),
+        "flops_per_second": 2 * side**3 / min(durations["product"]),
+        "bytes_per_second": 2 * numbers.nbytes / min(durations["pass"]),
     }
 
 

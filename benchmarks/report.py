@@ -22,10 +22,14 @@ def markdown(header, rows):
     return ["\n".join(f"| {' | '.join(line)} |" for line in lines)]
 
 
+def milliseconds(seconds):
+    return f"{1000 * seconds:,.0f}" if seconds >= 0.1 else f"{1000 * seconds:.3g}"
+
+
 def speed_row(name, published, compiled, vqafast):
     return [
         f"`{name}`",
-        *(f"{1000 * variant['seconds']:.4g}" for variant in (published, compiled, vqafast)),
+        *(milliseconds(variant["seconds"]) for variant in (published, compiled, vqafast)),
         f"{published['seconds'] / vqafast['seconds']:.1f}x",
         f"**{compiled['seconds'] / vqafast['seconds']:.2f}x**",
         *(f"{variant['peak_bytes'] / 1e6:.1f}" for variant in (compiled, vqafast)),
@@ -37,7 +41,7 @@ def epoch_row(name, vqafast):
     ready = vqafast["steps"] * vqafast["step_seconds"]
     return [
         f"`{name}`",
-        f"{vqafast['steps']} x {1000 * vqafast['step_seconds']:.4g} ms",
+        f"{vqafast['steps']} x {milliseconds(vqafast['step_seconds'])} ms",
         f"{vqafast['seconds']:.3g} s",
         f"**{vqafast['seconds'] / ready - 1:+.1%}**",
         f"{vqafast['seconds_waiting'] / vqafast['seconds']:.1%}",
@@ -48,7 +52,7 @@ def sharing_row(name, vqafast):
     times = vqafast["unshared_seconds"], vqafast["seconds"]
     return [
         f"`{name.removeprefix('sharing_')}`",
-        *(f"{1000 * seconds:.4g}" for seconds in times),
+        *map(milliseconds, times),
         f"**{times[0] / times[1]:.2f}x**",
     ]
 

@@ -6,6 +6,7 @@
 
 #include <stdexcept>
 
+#include "programs/cross_entropy.h"
 #include "programs/dcce_loss.h"
 #include "programs/dcce_scores.h"
 #include "programs/dropout.h"
@@ -118,11 +119,12 @@ inline PyObject* create_module(PyModuleDef* definition) {
   VQ_PROGRAM(DcceLossForward), VQ_PROGRAM(DcceLossTotal), VQ_PROGRAM(DcceLossBackward),          \
       VQ_PROGRAM(DcceScalarGradients), VQ_PROGRAM(DcceScores), VQ_PROGRAM(SphericalLossForward), \
       VQ_PROGRAM(SphericalLossTotal), VQ_PROGRAM(SphericalLossBackward), VQ_PROGRAM(MscdScores), \
-      VQ_PROGRAM(Dropout), VQ_PROGRAM(RowDots), VQ_PROGRAM(WeightNormForward),                   \
-      VQ_PROGRAM(WeightNormBackward), VQ_PROGRAM(GruForward), VQ_PROGRAM(GruBackward),           \
-      VQ_PROGRAM(GruSumChildren), VQ_PROGRAM(GruSumWords), VQ_PROGRAM(NoteGradients),            \
-      VQ_PROGRAM(RowGradientSums), VQ_PROGRAM(SlotGradientSums), VQ_PROGRAM(ClipFactor),         \
-      VQ_PROGRAM(UpdateRows), VQ_PROGRAM(FinishSlots), VQ_PROGRAM(NormaliseWholes)
+      VQ_PROGRAM(CrossEntropyForward), VQ_PROGRAM(CrossEntropyBackward), VQ_PROGRAM(Dropout),    \
+      VQ_PROGRAM(RowDots), VQ_PROGRAM(WeightNormForward), VQ_PROGRAM(WeightNormBackward),        \
+      VQ_PROGRAM(GruForward), VQ_PROGRAM(GruBackward), VQ_PROGRAM(GruSumChildren),               \
+      VQ_PROGRAM(GruSumWords), VQ_PROGRAM(NoteGradients), VQ_PROGRAM(RowGradientSums),           \
+      VQ_PROGRAM(SlotGradientSums), VQ_PROGRAM(ClipFactor), VQ_PROGRAM(UpdateRows),              \
+      VQ_PROGRAM(FinishSlots), VQ_PROGRAM(NormaliseWholes)
 
 // The build names each module through VQ_MODULE_NAME and VQ_MODULE_INIT.
 #define VQ_MODULE(functions)                                                                      \

@@ -1,5 +1,7 @@
 """The functions of `vqafast.functional` in plain PyTorch: the definitions, good in float64."""
 
+from vqafast.ops.cross_entropy import reference as _cross_entropy_forms
+from vqafast.ops.cross_entropy.interface import CrossEntropyFunctions
 from vqafast.ops.dcce import reference as _dcce_forms
 from vqafast.ops.dcce.interface import DCCEFunctions, DCCETerms
 from vqafast.ops.dropout import reference as _dropout_forms
@@ -26,6 +28,7 @@ __all__ = [
     "mscd_scores",
     "question_gru",
     "region_attention",
+    "row_cross_entropy",
     "spherical_loss",
     "supcon_loss",
     "symmetric_kl_loss",
@@ -45,5 +48,6 @@ vmf_contrastive_loss = _spherical.vmf_contrastive_loss
 symmetric_kl_loss = _spherical.symmetric_kl_loss
 spherical_loss = _spherical.spherical_loss
 mscd_scores = EnsembleFunctions(_ensemble_forms.scores).mscd_scores
+row_cross_entropy = CrossEntropyFunctions(_cross_entropy_forms.losses).row_cross_entropy
 dropout = DropoutFunctions(_dropout_forms.thin).dropout
 weight_norm = WeightNormFunctions(_weight_norm_forms.normalise).weight_norm

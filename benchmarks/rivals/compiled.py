@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 
 from benchmarks.rivals.shared import ensemble as mscd_scores  # noqa: F401
-from benchmarks.rivals.shared import plain_gru
+from benchmarks.rivals.shared import plain_gru, row_cross_entropy  # noqa: F401
 
 # On a CPU, Inductor's own generator is slower than calling torch's from the compiled code.
 CPU_OPTIONS = {"fallback_random": True}

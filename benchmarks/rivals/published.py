@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 
 from benchmarks.rivals.shared import ensemble as mscd_scores  # noqa: F401
-from benchmarks.rivals.shared import plain_gru
+from benchmarks.rivals.shared import plain_gru, row_cross_entropy  # noqa: F401
 
 
 def fuse(logits):

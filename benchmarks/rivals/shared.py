@@ -14,3 +14,7 @@ def plain_gru(module, embedded):
 def ensemble(cosine, euclid_logits):
     spherical, euclid = F.normalize(cosine.float()), F.normalize(euclid_logits.float())
     return (spherical.softmax(1) + (euclid / 0.2).softmax(1)) / 2
+
+
+def row_cross_entropy(logits, target):
+    return F.cross_entropy(logits.float(), target, reduction="none")

@@ -39,6 +39,8 @@ def test_wrong_shape_is_named(trial, forms):
 @every_op
 def test_sizes_that_disagree_are_refused(trial):
     arguments = on_cpu(trial)
+    if trial.function == "row_cross_entropy":  # Only a dense target has a width to disagree with.
+        arguments["target"] = arguments["logits"].softmax(1)
     for name, tensor in tensors_of(arguments).items():
         if tensor.dim() and name not in ("tokens", "x", "weight_v"):  # These have any width.
             with pytest.raises(ValueError, match="must have shape"):

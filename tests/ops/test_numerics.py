@@ -33,7 +33,7 @@ HARD = {
         x, "target", lambda _: torch.zeros_like(next(iter(x.values())))
     ),
     "one answer for all": lambda x: changed(
-        x, "target", lambda _: torch.zeros_like(x["question_type"])
+        x, "target", lambda _: torch.zeros_like(next(iter(x.values()))[:, 0]).long()
     ),
 }
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from vqafast.nn.spherical import MarginModule
-from vqafast.ops.checks import Checker, working_dtype
+from vqafast.ops.checks import Checker
 from vqafast.ops.target import Target, checked_target
 
 
@@ -88,17 +88,17 @@ class MSCDLoss(MarginModule):
 
         check = Checker()
         check.floats("cosine", cosine, "BA")
-        dtype = working_dtype(cosine)
-        ids, scores = checked_target(check, target).sparse(total.detach().expand(cosine.shape))
+        parts = checked_target(check, target)
+        ids, scores = parts.sparse(total.detach().expand(cosine.shape))
         if euclid_logits is not None and wants_euclid:
             weights = scores * self.seen[question_type[:, None], ids]
-            log_probabilities = euclid_logits.log_softmax(1, dtype=dtype).gather(1, ids)
-            euclid = -(weights * log_probabilities).sum(1).mean()
+            seen_target = weights if parts.ids is None else (ids, weights)
+            euclid = self.ops.row_cross_entropy(euclid_logits, seen_target).mean()
         best = best_answers(ids, scores)
         if counterexample_logits is not None:
             logits = check.floats("counterexample_logits", counterexample_logits, "PBA")
-            picks = best.expand(len(logits), -1)[:, :, None]
-            counterexample = logits.softmax(2, dtype=dtype).gather(2, picks).sum(0).mean()
+            surprise = self.ops.row_cross_entropy(logits.flatten(0, 1), best.repeat(len(logits)))
+            counterexample = (-surprise).exp().sum() / len(best)
         if joint is not None:
             supcon = self.ops.supcon_loss(check.floats("joint", joint, "BH"), best)
         total = (

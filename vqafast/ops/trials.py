@@ -223,6 +223,11 @@ TRIALS = (
         lambda draw: _margin_softmax(draw) | {"prior_cosine": draw.cosines()},
         ("cosine", "prior_cosine", "euclid_logits"),
     ),
+    Trial(
+        "row_cross_entropy",
+        lambda draw: {"logits": draw.logits(), "target": draw.sparse_target()},
+        ("logits",),
+    ),
     Trial("mscd_scores", _logits("cosine", "euclid_logits"), ()),
     Trial(
         "dropout",

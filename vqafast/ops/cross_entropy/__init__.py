@@ -1,0 +1,1 @@
+"""Each row's cross-entropy, which MSCD's Euclidean terms are made of."""
