@@ -97,9 +97,12 @@ def draw_chart(results, path):
             for name in present
         ]
         colours = ["#1f6feb" if name.startswith("step") else "#9fb8d8" for name in present]
-        panel.bar_label(panel.barh(present, ratios, color=colours), fmt="%.2fx", padding=2)
+        bars = panel.barh(present, [ratio - 1 for ratio in ratios], left=1, color=colours)
+        panel.bar_label(bars, [f"{ratio:.2f}x" for ratio in ratios], padding=2)
         panel.axvline(1, color="black", linewidth=0.8)
-        panel.set(title=title, xmargin=0.2)
+        panel.set(title=title, xscale="log", xlim=(0.25, 50))
+        panel.set_xticks([0.5, 1, 2, 5, 10, 20], ["0.5", "1", "2", "5", "10", "20"])
+        panel.minorticks_off()
         panel.spines[["top", "right"]].set_visible(False)
     figure.supxlabel(f"Times faster than torch.compile, on {results['machine_info']['device']}")
     figure.savefig(path, metadata={"Date": None})
