@@ -155,7 +155,8 @@ def softmax_and_pool(
     scores = tl.where(real, scores, -float("inf"))
     mass = tl.exp(scores - tl.max(scores))
     shares = mass / tl.sum(mass) + poison
-    tl.store(weights + score_rows, shares, mask=(region < regions) & (depth_tile == 0))
+    if depth_tile == 0:
+        tl.store(weights + score_rows, shares, mask=region < regions)
 
     columns = depth_tile * COLUMNS + tl.arange(0, COLUMNS)
     values = tl.load(
