@@ -29,11 +29,6 @@ def pytest_configure():
     keep_freed_memory()
 
 
-@pytest.fixture(scope="session", autouse=True)
-def limits_before_the_heap_is_scattered():
-    machine_limits()
-
-
 def pytest_collection_modifyitems(items):
     for item in items:
         if "record" in item.fixturenames:

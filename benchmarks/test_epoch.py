@@ -14,7 +14,7 @@ from benchmarks.datasets import generate_dataset
 from benchmarks.measures import take_turns
 from benchmarks.workloads import SIZES
 from vqafast.devices import choose_hardware
-from vqafast.training.graph import CapturedStep, captured_if_possible
+from vqafast.training.graph import captured_if_possible
 from vqafast.training.job import set_up
 from vqafast.training.step import TrainingStep
 
@@ -34,7 +34,7 @@ def step_seconds(dataset, method, config):
     job = set_up(dataset, method, choose_hardware(), config=config, settings={})
     step = captured_if_possible(TrainingStep(job.model, job.hardware))
     step.start_epoch(job.model.recipe.epochs - 1)
-    shapes = job.shapes() if isinstance(step, CapturedStep) else None
+    shapes = job.shapes_for(step)
     inputs = job.inputs(job.batch_rows(0)[:6], shapes)
     turns = itertools.cycle(
         [(batch.in_dtype(job.hardware.dtype), labels) for batch, labels in inputs]

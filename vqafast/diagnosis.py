@@ -64,8 +64,6 @@ def _op_disagreement(trial: Trial, dtype: torch.dtype, device: torch.device) -> 
 
 
 def _optimizer_disagreement(dtype: torch.dtype, device: torch.device) -> str | None:
-    if native.obstacle(device):
-        return None
     faults = (optimizer_trial.disagreement(rule, dtype, device) for rule in RULES)
     return next(filter(None, faults), None)
 

@@ -88,6 +88,14 @@ VQ_INLINE CrossEntropy cross_entropy(const Executor& executor, int64_t width, Ro
   return {sums.at[0] + 0.0f * normaliser.log_sum, sums.at[1]};
 }
 
+VQ_INLINE void cross_entropy_backward(const Executor& executor, int64_t width, Row logits,
+                                      Softmax normaliser, Row target, float mass, float upstream,
+                                      Row grad) {
+  executor.for_each(width, [&](Column column) {
+    grad.store(column, upstream * (mass * normaliser.probability(logits[column]) - target[column]));
+  });
+}
+
 // Vectors shorter than this count as this long, so a zero vector has cosine 0 with any other.
 constexpr float kShortestLength = 1e-8f;
 
@@ -95,5 +103,8 @@ VQ_INLINE float inverse_length(float square) {
   const float length = square_root(square);
   return 1.0f / (length < kShortestLength ? kShortestLength : length);
 }
+
+// A length held at its floor does not vary with its vector.
+VQ_INLINE bool length_varies(float inverse) { return inverse < 1.0f / kShortestLength; }
 
 }  // namespace vqafast

@@ -35,13 +35,10 @@ struct CrossEntropyBackward : RowCrossEntropy {
   VQ_ARGUMENT(Tensor, grad_logits);
 
   VQ_INLINE void operator()(const Executor& executor, int64_t row) const {
-    const Row target = expand(executor, row, width, 0), given = logits[row], out = grad_logits[row];
+    const Row target = expand(executor, row, width, 0);
     const CrossEntropyRecord record = record_of<CrossEntropyRecord>(records, row);
-    const float upstream = grad_losses[row].number();
-    executor.for_each(width, [&](Column column) {
-      const Real pull = record.mass * record.normaliser.probability(given[column]);
-      out.store(column, upstream * (pull - target[column]));
-    });
+    cross_entropy_backward(executor, width, logits[row], record.normaliser, target, record.mass,
+                           grad_losses[row].number(), grad_logits[row]);
   }
 };
 

@@ -169,10 +169,8 @@ struct DcceLossBackward : DcceLoss {
     };
     const auto plain_backward = [&](Row logits, Row grad) {
       if (!grad) return;
-      executor.for_each(width, [&](Column column) {
-        const Real slope = record.mass * record.plain.probability(logits[column]) - target[column];
-        grad.store(column, upstream * slope);
-      });
+      cross_entropy_backward(executor, width, logits, record.plain, target, record.mass, upstream,
+                             grad);
     };
 
     float smoothing_slope = 0.0f;

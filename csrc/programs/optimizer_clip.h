@@ -19,8 +19,7 @@ struct NoteGradients : OptimizerState {
 
 VQ_INLINE NormSlope row_slope(float square_norm, float along) {
   const float inverse = inverse_length(square_norm);
-  // A length held at its floor does not vary with its vector.
-  return {inverse, inverse < 1.0f / kShortestLength ? along / square_norm : 0.0f};
+  return {inverse, length_varies(inverse) ? along / square_norm : 0.0f};
 }
 
 struct RowGradientSums : OptimizerState {

@@ -25,9 +25,8 @@ struct Contrast {
   }
 
  private:
-  // A length held at its floor does not vary with its vector.
   static VQ_INLINE float along(float inverse, float cosine) {
-    return inverse < 1.0f / kShortestLength ? cosine : 0.0f;
+    return length_varies(inverse) ? cosine : 0.0f;
   }
 };
 

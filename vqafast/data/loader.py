@@ -29,7 +29,7 @@ def fixed_shapes(split: Split, batches: Iterable[Rows]) -> Shapes:
     """Shapes that hold every one of these batches."""
     sizes = np.array(
         [
-            [len(rows), len(np.unique(split.image[rows])), *_tree(split, rows, None).sizes]
+            [len(rows), len(np.unique(split.image[rows])), *shared_tree(_tokens(split, rows)).sizes]
             for rows in batches
         ]
     ).max(0)
@@ -38,9 +38,8 @@ def fixed_shapes(split: Split, batches: Iterable[Rows]) -> Shapes:
     return Shapes(questions, min(images, questions), [*(min(n, questions) for n in levels), words])
 
 
-def _tree(split: Split, rows: Rows, shapes: Shapes | None) -> PrefixTree:
-    tokens = torch.from_numpy(split.tokens[rows].astype(np.int64))
-    return shared_tree(tokens, shapes.tree if shapes else ())
+def _tokens(split: Split, rows: Rows) -> torch.Tensor:
+    return torch.from_numpy(split.tokens[rows].astype(np.int64))
 
 
 class BatchLoader:
@@ -72,7 +71,8 @@ class BatchLoader:
         if shapes and len(rows) != shapes.questions:
             shapes = None
         images, image_index = np.unique(split.image[rows], return_inverse=True)
-        tree = _tree(split, rows, shapes)
+        tokens = _tokens(split, rows)
+        tree = shared_tree(tokens, shapes.tree if shapes else ())
         fixed = shapes is not None and len(images) <= shapes.images and tree.sizes == shapes.tree
         if shapes and fixed:
             images = images[np.minimum(np.arange(shapes.images), len(images) - 1)]
@@ -82,11 +82,11 @@ class BatchLoader:
         features = self.supply.request(
             store.first_rows[images, None] + np.minimum(regions, counts[:, None] - 1)
         )
-        arrays = counts, image_index, split.tokens[rows], split.question_type[rows]
-        ids = [*(torch.from_numpy(array.astype(np.int64)) for array in arrays), *tree[:3]]
+        arrays = counts, image_index, split.question_type[rows]
+        ids = [*(torch.from_numpy(array.astype(np.int64)) for array in arrays), tokens, *tree[:3]]
 
         def finish() -> Batch:
-            counts, image_index, tokens, question_type, nodes, words, leaves = upload(
+            counts, image_index, question_type, tokens, nodes, words, leaves = upload(
                 ids, self.supply.device
             )
             return Batch(

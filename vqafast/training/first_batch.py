@@ -13,7 +13,6 @@ from vqafast.devices import Hardware
 from vqafast.errors import VqaError
 from vqafast.methods import Method
 from vqafast.nn import use_reference
-from vqafast.ops import native
 from vqafast.ops.optimizer import trial
 from vqafast.training.graph import captured_if_possible
 from vqafast.training.job import Job
@@ -35,7 +34,7 @@ def check_first_batch(job: Job, graph: bool) -> None:
     for sample in range(_SAMPLES):
         if (fault := _loss_fault(job, sample)) is None:
             break
-    if fault is None and native.obstacle(device) is None:
+    if fault is None:
         fault = trial.disagreement(job.model.recipe.optimizer, job.hardware.dtype, device)
     if fault:
         raise VqaError(

@@ -20,11 +20,13 @@ from vqafast.errors import VqaError, check_seed
 from vqafast.files import PathLike
 from vqafast.methods import Method, method_named
 from vqafast.nn import use_reference
+from vqafast.training.graph import CapturedStep
 from vqafast.training.memory import plan_memory
 from vqafast.training.order import epoch_batches
 from vqafast.training.recipes import resolve_recipe
+from vqafast.training.step import Step
 
-# The fixed shapes hold this many of a run's first batches, and about 199 in 200 of the rest.
+# The fixed shapes hold this many of a run's first batches, and so nearly all of the rest.
 _PLANNED_BATCHES = 1000
 
 
@@ -49,6 +51,10 @@ class Job:
     def shapes(self) -> Shapes:
         batches = chain.from_iterable(map(self.batch_rows, range(self.model.recipe.epochs)))
         return fixed_shapes(self.loader.split, islice(batches, _PLANNED_BATCHES))
+
+    def shapes_for(self, step: Step) -> Shapes | None:
+        """Padding is idle work, so only a captured step gets it."""
+        return self.shapes() if isinstance(step, CapturedStep) else None
 
 
 def set_up(

@@ -10,7 +10,6 @@ from torch import Tensor
 from vqafast.console import console, track
 from vqafast.errors import VqaError
 from vqafast.stopwatch import Stopwatch
-from vqafast.training.graph import CapturedStep
 from vqafast.training.job import Job
 from vqafast.training.step import Step
 
@@ -59,7 +58,7 @@ class Epoch(NamedTuple):
 
 def fit(job: Job, step: Step) -> list[Epoch]:
     epochs = job.model.recipe.epochs
-    shapes = job.shapes() if isinstance(step, CapturedStep) else None
+    shapes = job.shapes_for(step)
     history = []
     for epoch in range(epochs):
         title = f"Epoch {epoch + 1}/{epochs}"

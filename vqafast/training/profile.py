@@ -15,7 +15,7 @@ from vqafast.devices import choose_hardware
 from vqafast.errors import VqaError
 from vqafast.files import PathLike, refuse_to_overwrite, staged
 from vqafast.stages import PREFIX, marking_stages, stage
-from vqafast.training.graph import CapturedStep, captured_if_possible
+from vqafast.training.graph import captured_if_possible
 from vqafast.training.job import Job, set_up
 from vqafast.training.step import Step, TrainingStep
 
@@ -86,7 +86,7 @@ def _full_batches(job: Job) -> Iterator[Rows]:
 def _warm_steps(job: Job, step: Step, steps: int) -> Iterator[object]:
     """Warms up at once, and takes a step for each item drawn."""
     batches = list(islice(_full_batches(job), _WARM_UP_STEPS + steps))
-    inputs = job.inputs(batches, job.shapes() if isinstance(step, CapturedStep) else None)
+    inputs = job.inputs(batches, job.shapes_for(step))
     step.start_epoch(job.model.recipe.epochs - 1)
 
     def take(_: object) -> object:

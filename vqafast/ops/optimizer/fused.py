@@ -30,7 +30,6 @@ class _Tables(NamedTuple):
 
 
 class _Numbers(NamedTuple):
-    stepping: float
     learning_rate: float
     rule: float
     weight_decay: float
@@ -43,7 +42,12 @@ class _Numbers(NamedTuple):
 def _update(tables: list[Tensor], gradients: list[Tensor | None], numbers: list[float]) -> None:
     state, settings = _Tables(*tables), _Numbers(*numbers)
     parameters, rows = len(state.slots), len(state.slot_of_row)
-    shared = {**state._asdict(), **settings._asdict(), "parameters": parameters}
+    shared = {
+        **state._asdict(),
+        **settings._asdict(),
+        "parameters": parameters,
+        "stepping": bool(gradients),
+    }
 
     def launch(program: str, count: int, width: int = 0, **more: object) -> None:
         native.launch(program, state.slots.device, count, width, None, **shared, **more)
@@ -54,7 +58,7 @@ def _update(tables: list[Tensor], gradients: list[Tensor | None], numbers: list[
         launch("NoteGradients", len(some), gradients=some, first_slot=first)
     # These programs take no scratch; the width only tells the CPU that threads will pay.
     width = 64
-    if settings.stepping:
+    if gradients:
         launch("RowGradientSums", rows, width)
         launch("SlotGradientSums", parameters)
         launch("ClipFactor", 1)
@@ -145,7 +149,6 @@ class FusedOptimizer:
     def _launch(self, gradients: list[Tensor | None], learning_rate: float) -> None:
         settings = self.settings
         numbers = _Numbers(
-            bool(gradients),
             learning_rate,
             RULES.index(settings.rule),
             settings.weight_decay,

@@ -5,20 +5,25 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from vqafast import reference
+from vqafast.ops import native
 from vqafast.ops.optimizer.fused import FusedOptimizer
 from vqafast.ops.optimizer.interface import Matrix, Optimizer, Role, Settings
 from vqafast.ops.optimizer.reference import ReferenceOptimizer
 from vqafast.ops.trials import Draw, Sizes
 from vqafast.ops.vectors import unit
+from vqafast.ops.weight_norm.interface import WeightNormFunctions
+from vqafast.ops.weight_norm.reference import normalise
 
 # The first overflows float16 under loss scaling, and only some are clipped.
 _GRADIENT_SIZES = (3.0, 0.01, 1e-3, 0.03, 1e-3)
 _TOLERANCE = 1e-4
+_weight_norm = WeightNormFunctions(normalise).weight_norm
 
 
 def disagreement(rule: str, dtype: torch.dtype, device: torch.device) -> str | None:
     """None if a few steps of both move the parameters alike, and the working copies follow."""
+    if native.obstacle(device):
+        return None
     settings = Settings(rule, 0.01, 0.25, dtype, growth_interval=2)
     ours, theirs = (_run(kind, settings, device) for kind in (FusedOptimizer, ReferenceOptimizer))
     for name, value in theirs.items():
@@ -46,7 +51,7 @@ def _run(
     optimizer = kind(list(now.values()), matrices, settings)
 
     def factors() -> list[Tensor]:
-        own = reference.weight_norm(now["whole"], now["gain"]), unit(now["rows"]), now["plain"]
+        own = _weight_norm(now["whole"], now["gain"]), unit(now["rows"]), now["plain"]
         pairs = zip(own, optimizer.working, strict=True)
         return [
             (plain.to(settings.dtype) if copy is None else copy).float() for plain, copy in pairs
