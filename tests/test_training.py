@@ -174,7 +174,7 @@ def test_flags_go_over_the_config_file(scenes, tmp_path):
         ("hidden = 8", ["--learning-rate", "1e30"], "the loss is not finite at epoch"),
         ("hidden = 8", ["--epochs", "0"], "Expected `int` >= 1 - at `$.epochs`"),
         ("hidden = 8", ["--device", "cuda:99"], "device cuda:99 is not available"),
-        ("hiden = 8", [], "c.toml: unknown key 'hiden'"),
+        ("hiden = 8", [], "c.toml: unknown key 'hiden'; did you mean 'hidden'?"),
         ("hidden = ", [], "c.toml: Invalid value"),
     ],
 )

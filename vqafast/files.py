@@ -62,11 +62,23 @@ def staged(path: Path) -> Iterator[Path]:
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
     try:
         yield draft
+        # Otherwise a power cut can leave the new name on unwritten contents.
+        for written in [draft, *draft.rglob("*")]:
+            _flush(written)
         draft.replace(path)
+        _flush(path.parent)
     finally:
         if draft.is_dir():
             shutil.rmtree(draft)
         draft.unlink(missing_ok=True)
+
+
+def _flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 @contextmanager

@@ -4,7 +4,8 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from vqafast.cli.commands import app
+import vqafast.cli.commands  # noqa: F401
+from vqafast.cli.app import app
 from vqafast.console import console
 from vqafast.errors import VqaError
 

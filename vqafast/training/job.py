@@ -7,11 +7,9 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
-from torch import nn
 
 from vqafast.console import console
-from vqafast.data.batches import Batch, Labels, Rows, labels_of
+from vqafast.data.batches import Batch, Labels, Rows
 from vqafast.data.dataset import Dataset
 from vqafast.data.features.supply import FeatureSupply
 from vqafast.data.loader import BatchLoader, Shapes, fixed_shapes
@@ -24,6 +22,7 @@ from vqafast.training.graph import CapturedStep
 from vqafast.training.memory import plan_memory
 from vqafast.training.order import epoch_batches
 from vqafast.training.recipes import resolve_recipe
+from vqafast.training.start import new_model
 from vqafast.training.step import Step
 
 # The fixed shapes hold this many of a run's first batches, and so nearly all of the rest.
@@ -78,20 +77,10 @@ def set_up(
         raise VqaError(f"{dataset}: no training question has an answer in the vocabulary")
 
     torch.manual_seed(seed)
-    model = method_type(recipe, data.vocabulary, data.features.width)
+    model = new_model(method_type, recipe, data, split, rows)
     use_reference(model, not fused)
-    model.fit_tables(labels_of(split, rows), torch.from_numpy(split.question_type[rows]).long())
-    if data.word_vectors is not None:
-        _start_from_word_vectors(model.backbone.embedding, data.word_vectors)
 
     plan = plan_memory(model, data.features, hardware, resident_gb)
     console.print(str(plan))
     supply = FeatureSupply(data.features, hardware.device, plan.resident_bytes)
     return Job(model.to(hardware.device), hardware, data, BatchLoader(supply, split), rows, seed)
-
-
-@torch.no_grad()
-def _start_from_word_vectors(embedding: nn.Embedding, vectors: NDArray[np.float32]) -> None:
-    """Words without a vector start at random on the same scale, as MSCD needs a direction."""
-    given, words = torch.from_numpy(vectors), embedding.weight[: len(vectors)]
-    words.copy_(torch.where(given.isnan(), words * float(np.nanstd(vectors)), given))

@@ -2,6 +2,7 @@
 
 import tomllib
 from collections.abc import Mapping
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +44,8 @@ def _read_toml(path: Path) -> dict[str, Any]:
 def _checked(recipe_type: type[Recipe], values: dict[str, Any], source: str) -> Recipe:
     known = recipe_type.__struct_fields__
     if unknown := [key for key in values if key not in known]:
-        raise VqaError(f"{source}: unknown key {unknown[0]!r}; this method has {', '.join(known)}")
+        near = get_close_matches(unknown[0].lower(), known, 1)
+        hint = f"did you mean {near[0]!r}?" if near else f"this method has {', '.join(known)}"
+        raise VqaError(f"{source}: unknown key {unknown[0]!r}; {hint}")
     with reading(source):
         return msgspec.convert(values, recipe_type)
