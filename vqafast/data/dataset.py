@@ -87,6 +87,13 @@ class Dataset:
     def questions(self, name: str) -> list[str]:
         return self._texts(name).questions
 
+    def question_ids(self, name: str) -> list[QuestionId]:
+        return self._texts(name).question_ids
+
+    def has_answers(self, name: str) -> bool:
+        """False for a test split that came without answers: it can be answered but not scored."""
+        return bool(self.split(name).annotators.any())
+
     def references(self, name: str) -> References:
         texts = self._texts(name)
         answers = self._arrays(f"{name}.safetensors")["human_answers"]

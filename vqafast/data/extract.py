@@ -40,13 +40,26 @@ def extract(
     names = _picture_names(folder)
     refuse_to_overwrite(Path(out))
     place = choose_device(device)
-    try:
-        network = timm.create_model(model, pretrained=True, num_classes=0).eval().to(place)
-    except Exception as error:  # timm, the hub client and its HTTP library each raise their own.
-        raise VqaError(f"cannot load the timm model {model}: {error}") from error
+    network = _network(model, place)
     with staged(Path(out)) as draft:
         write_hdf5(draft, names, _grids(network, [folder / name for name in names], place), model)
     return len(names)
+
+
+def picture_features(
+    picture: PathLike, *, model: str = DEFAULT_MODEL, device: str = "auto"
+) -> NDArray[np.float16]:
+    """[36, width]: what `extract` stores for one picture, its grid's cells row by row."""
+    place = choose_device(device)
+    (grids,) = _grids(_network(model, place), [Path(picture)], place)
+    return grids[0]
+
+
+def _network(model: str, device: torch.device) -> nn.Module:
+    try:
+        return timm.create_model(model, pretrained=True, num_classes=0).eval().to(device)
+    except Exception as error:  # timm, the hub client and its HTTP library each raise their own.
+        raise VqaError(f"cannot load the timm model {model}: {error}") from error
 
 
 def _picture_names(folder: Path) -> list[str]:

@@ -61,6 +61,13 @@ def read_examples(paths: Sequence[Path]) -> list[Example]:
     return examples
 
 
+def read_questions(paths: Sequence[Path]) -> list[Example]:
+    """Every question of these files. Those without answers have an annotation with none."""
+    questions, annotations = _read_parts(paths)
+    unanswered = Annotation((), None, None, None, ())
+    return [Example(key, one, annotations.get(key, unanswered)) for key, one in questions.items()]
+
+
 def read_annotations(paths: Sequence[Path]) -> dict[QuestionId, Annotation]:
     annotations = _read_parts(paths)[1]
     if not annotations:

@@ -30,6 +30,17 @@ class References:
     def annotators(self) -> NDArray[np.int64]:
         return (self.answers != NO_ANSWER).sum(1)
 
+    def take(self, rows: Iterable[int]) -> "References":
+        """These questions alone, in this order."""
+        picked = list(rows)
+        return References(
+            [self.question_ids[row] for row in picked],
+            [self.question_types[row] for row in picked],
+            [self.answer_types[row] for row in picked],
+            self.answer_texts,
+            self.answers[picked],
+        )
+
     def recoded(self, codes: Iterable[int]) -> NDArray[np.int32]:
         """`answers`, with each of `answer_texts` replaced by its code and the padding kept."""
         return np.array([*codes, NO_ANSWER], np.int32)[self.answers]

@@ -40,60 +40,76 @@ def accuracy(
     per_question: bool = False,
 ) -> dict[str, Any]:
     """`overall`, `perAnswerType` and `perQuestionType` in per cent, from an answer a question."""
-    if str(evaluator) not in EVALUATORS:
-        raise VqaError(f"unknown evaluator {evaluator!r}; choose {' or '.join(EVALUATORS)}")
-    credits, full_credit = _credits(references, predictions, EVALUATORS[str(evaluator)])
-
-    def per_cent(group: Sequence[int]) -> float:
-        """In whole numbers, so that an exact tie rounds up, as in the evaluators' Python 2."""
-        whole = full_credit * len(group)
-        return (20_000 * sum(group) + whole) // (2 * whole) / 100
-
-    def by(names: Iterable[object]) -> dict[str, float]:
-        groups = defaultdict(list)
-        for name, credit in zip(names, credits, strict=True):
-            if name is not None:
-                groups[str(name)].append(credit)
-        return {name: per_cent(groups[name]) for name in sorted(groups)}
-
-    result = {
-        "overall": per_cent(credits),
-        "perAnswerType": by(references.answer_types),
-        "perQuestionType": by(references.question_types),
-    }
-    return result | {"perQuestion": by(references.question_ids)} if per_question else result
+    return Scorer(references, evaluator).accuracy(predictions, per_question=per_question)
 
 
-def _credits(
-    references: References, predictions: Sequence[str], rules: _Evaluator
-) -> tuple[list[int], int]:
-    """Each question's accuracy as a whole number, and the number that stands for 100%."""
-    codes: dict[str, int] = {}
+class Scorer:
+    """Scores many sets of predictions, spelling the humans' answers only once."""
 
-    def coded(texts: Iterable[str], spelling: Spelling) -> list[int]:
-        code = cache(lambda text: codes.setdefault(spelling(text), len(codes)))
+    def __init__(self, references: References, evaluator: str | int = "2021") -> None:
+        if str(evaluator) not in EVALUATORS:
+            raise VqaError(f"unknown evaluator {evaluator!r}; choose {' or '.join(EVALUATORS)}")
+        if not references.annotators.all():
+            raise VqaError("questions without answers cannot be scored")
+        self.references, self._rules = references, EVALUATORS[str(evaluator)]
+        self._codes: dict[str, int] = {}
+        self._humans = cache(
+            lambda spelling: references.recoded(self._coded(references.answer_texts, spelling))
+        )
+
+    def accuracy(self, predictions: Sequence[str], *, per_question: bool = False) -> dict[str, Any]:
+        credits, full_credit = self._credits(predictions)
+
+        def per_cent(group: Sequence[int]) -> float:
+            """In whole numbers, so that an exact tie rounds up, as in the evaluators' Python 2."""
+            whole = full_credit * len(group)
+            return (20_000 * sum(group) + whole) // (2 * whole) / 100
+
+        def by(names: Iterable[object]) -> dict[str, float]:
+            groups = defaultdict(list)
+            for name, credit in zip(names, credits, strict=True):
+                if name is not None:
+                    groups[str(name)].append(credit)
+            return {name: per_cent(groups[name]) for name in sorted(groups)}
+
+        result = {
+            "overall": per_cent(credits),
+            "perAnswerType": by(self.references.answer_types),
+            "perQuestionType": by(self.references.question_types),
+        }
+        if per_question:
+            result["perQuestion"] = by(self.references.question_ids)
+        return result
+
+    def per_question(self, predictions: Sequence[str]) -> NDArray[np.float64]:
+        """Each question's accuracy, from 0 to 1 and unrounded."""
+        credits, full_credit = self._credits(predictions)
+        return np.array([credit / full_credit for credit in credits])
+
+    def _coded(self, texts: Iterable[str], spelling: Spelling) -> list[int]:
+        code = cache(lambda text: self._codes.setdefault(spelling(text), len(self._codes)))
         return list(map(code, texts))
 
-    @cache
-    def humans(spelling: Spelling) -> NDArray[np.int32]:
-        return references.recoded(coded(references.answer_texts, spelling))
+    def _credits(self, predictions: Sequence[str]) -> tuple[list[int], int]:
+        """Each question's accuracy as a whole number, and the number that stands for 100%."""
+        rules = self._rules
 
-    def matches(human_spelling: Spelling, prediction_spelling: Spelling) -> NDArray[np.int64]:
-        predicted = np.array(coded(predictions, prediction_spelling))
-        return (humans(human_spelling) == predicted[:, None]).sum(1)
+        def matches(human_spelling: Spelling, prediction_spelling: Spelling) -> NDArray[np.int64]:
+            predicted = np.array(self._coded(predictions, prediction_spelling))
+            return (self._humans(human_spelling) == predicted[:, None]).sum(1)
 
-    written = humans(rules.humans_agreeing)
-    agreed = ((written == written[:, :1]) | (written == NO_ANSWER)).all(1)
-    votes = np.where(
-        agreed,
-        matches(rules.humans_agreeing, rules.prediction_when_agreeing),
-        matches(rules.humans_disagreeing, normalise),
-    )
-    # Each annotator is left out in turn, and three matches among the rest earn full credit.
-    annotators = references.annotators
-    thirds = votes * np.minimum(votes - 1, 3) + (annotators - votes) * np.minimum(votes, 3)
-    if (few := annotators < LEAST_VOTERS).any():
-        thirds = np.where(few, 3 * annotators * (matches(normalise, normalise) > 0), thirds)
-    common = lcm(*np.unique(annotators).tolist())
-    pairs = zip(thirds.tolist(), annotators.tolist(), strict=True)
-    return [earned * (common // count) for earned, count in pairs], 3 * common
+        written = self._humans(rules.humans_agreeing)
+        agreed = ((written == written[:, :1]) | (written == NO_ANSWER)).all(1)
+        votes = np.where(
+            agreed,
+            matches(rules.humans_agreeing, rules.prediction_when_agreeing),
+            matches(rules.humans_disagreeing, normalise),
+        )
+        # Each annotator is left out in turn, and three matches among the rest earn full credit.
+        annotators = self.references.annotators
+        thirds = votes * np.minimum(votes - 1, 3) + (annotators - votes) * np.minimum(votes, 3)
+        if (few := annotators < LEAST_VOTERS).any():
+            thirds = np.where(few, 3 * annotators * (matches(normalise, normalise) > 0), thirds)
+        common = lcm(*np.unique(annotators).tolist())
+        pairs = zip(thirds.tolist(), annotators.tolist(), strict=True)
+        return [earned * (common // count) for earned, count in pairs], 3 * common

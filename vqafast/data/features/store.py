@@ -15,19 +15,25 @@ from vqafast.data.features.image import MOST_REGIONS, ImageFeatures, image_key
 from vqafast.errors import VqaError
 from vqafast.files import read_json, reading, write_json
 
-_VALUES, _INDEX = "regions.float16", "index.json"
+_VALUES, _BOXES, _INDEX = "regions.float16", "boxes.float32", "index.json"
 
 
 class _Index(msgspec.Struct):
     width: int
     images: list[str]
     region_counts: list[int]
+    extractor: str | None = None
+    image_sizes: list[tuple[int, int] | None] = []
+    has_boxes: bool = False
 
 
 class FeatureStore:
     def __init__(self, folder: Path) -> None:
         index: _Index = read_json(folder / _INDEX, _Index)
+        self.folder, self._index = folder, index
         self.images, self.width = index.images, index.width
+        self.extractor = index.extractor
+        """The timm model, if `extract` made the features."""
         self.region_counts = np.array(index.region_counts, np.int64)
         self.first_rows = self.region_counts.cumsum() - self.region_counts
         shape = int(self.region_counts.sum()), self.width
@@ -40,6 +46,18 @@ class FeatureStore:
         """The position of the image that goes by one of these names."""
         positions = (self._positions.get(image_key(name)) for name in names)
         return next((position for position in positions if position is not None), None)
+
+    def boxes(self, position: int) -> NDArray[np.float32] | None:
+        """[regions, 4]: x1, y1, x2, y2 in pixels, if the feature files had them."""
+        if not self._index.has_boxes:
+            return None
+        count, first = self.region_counts[position], self.first_rows[position]
+        boxes = np.fromfile(self.folder / _BOXES, "<f4", 4 * count, offset=16 * first)
+        return None if np.isnan(boxes).all() else boxes.reshape(-1, 4)
+
+    def image_size(self, position: int) -> tuple[int, int] | None:
+        """Width and height in pixels, if the feature files had them."""
+        return self._index.image_sizes[position] if self._index.image_sizes else None
 
     def rows_within(self, size: int) -> int:
         """The rows of as many whole images, from the first on, as fit in `size` bytes."""
