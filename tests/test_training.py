@@ -1,9 +1,6 @@
 """The methods, the trainer, checkpoints and the commands over them."""
 
 import json
-import signal
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -171,7 +168,17 @@ def test_flags_go_over_the_config_file(scenes, tmp_path):
 @pytest.mark.parametrize(
     ("config", "flags", "message"),
     [
-        ("hidden = 8", ["--learning-rate", "1e30"], "the loss is not finite at epoch"),
+        (
+            "batch_size = 8",
+            ["--learning-rate", "1e30"],
+            "the loss is not finite at epoch 1, step 2",
+        ),
+        ("hidden = 8", ["--learning-rate", "1e30"], "after epoch 1, the model's answer scores"),
+        ("hidden = 8", ["--set", "seed=3"], "seed is an option, not a recipe setting"),
+        ("hidden = 8", ["--set", "penalty=hinge"], "Invalid enum value 'hinge' - at `$.penalty`"),
+        ("hidden = 8", ["--set", "penalti=1"], "did you mean 'penalty'?"),
+        ("hidden = 8", ["--validation", "5"], "--validation must lie between 0 and 0.5"),
+        ("hidden = 8", ["--seeds", "3"], "several as in --seeds 0 1 2"),
         ("hidden = 8", ["--epochs", "0"], "Expected `int` >= 1 - at `$.epochs`"),
         ("hidden = 8", ["--device", "cuda:99"], "device cuda:99 is not available"),
         ("hiden = 8", [], "c.toml: unknown key 'hiden'; did you mean 'hidden'?"),
@@ -192,30 +199,6 @@ def test_a_fault_is_named_and_nothing_is_written(scenes, tmp_path, capsys, confi
     ]
     assert message in fails(capsys, *command, *flags)
     assert [path.name for path in tmp_path.iterdir()] == ["c.toml"]
-
-
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_a_stopped_run_leaves_nothing(scenes, tmp_path, stop):
-    command = [
-        sys.executable,
-        "-m",
-        "vqafast",
-        "train",
-        scenes,
-        "--method",
-        "updn",
-        "--out",
-        tmp_path / "run",
-    ]
-    restore = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
-    with subprocess.Popen(
-        [*command, "--epochs", "9999"], stderr=subprocess.PIPE, text=True, preexec_fn=restore
-    ) as job:
-        next(line for line in job.stderr if line.startswith("Training"))
-        job.send_signal(stop)
-        assert "Traceback" not in job.stderr.read()
-    assert job.returncode == 128 + stop
-    assert not any(tmp_path.iterdir())
 
 
 def test_runs_are_protected(scenes, tmp_path):

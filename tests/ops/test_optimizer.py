@@ -37,6 +37,19 @@ def test_many_parameters_of_which_some_sit_steps_out(backend, monkeypatch):
     torch.testing.assert_close(*results)
 
 
+def test_both_kinds_give_the_same_state(backend):
+    states = []
+    for kind in (FusedOptimizer, ReferenceOptimizer):
+        parameters = leaves(backend, (3,), (2, 2), (5,))
+        optimizer = kind(parameters, [], ADAMW._replace(dtype=torch.float16, growth_interval=2))
+        for step in range(3):
+            optimizer.backward(sum(x.square().sum() for x in parameters[: 1 + step % 2]))
+            optimizer.step(0.1)
+        states.append(optimizer.state())
+    torch.testing.assert_close(*states, check_device=False)
+    assert states[0].steps.tolist() == [3, 1, 0]
+
+
 def test_a_long_run_does_not_drift():
     results = []
     for kind in (FusedOptimizer, ReferenceOptimizer):

@@ -22,16 +22,35 @@ def print_accuracies(rows: Mapping[str, Mapping[str, Any]]) -> None:
     for label, row in rows.items():
         by_type = row.get("perAnswerType", {})
         values = [row["overall"], *(by_type.get(name) for name in types)]
-        table.add_row(Text(label), *("" if value is None else f"{value:.2f}" for value in values))
+        table.add_row(Text(label), *map(_cell, values))
     Console().print(table)
 
 
 def print_runs(runs: Mapping[str, Mapping[str, Any]]) -> None:
-    """The test accuracy of runs on one dataset, beside its trivial baseline."""
-    baseline = {"overall": next(iter(runs.values()))["baselines"]["mostFrequentAnswer"]}
+    """The accuracies of runs on one dataset, beside its trivial baseline."""
+    first, rows = next(iter(runs.values())), {}
+    if "test" in first:
+        rows["most frequent answer"] = {"overall": first["baselines"]["mostFrequentAnswer"]}
+        rows |= {name: run["test"] for name, run in runs.items()}
+    else:
+        print("The test questions have no answers, so they were answered but not scored.")
+    if "validation" in first:
+        rows |= {f"{name} (validation)": run["validation"] for name, run in runs.items()}
+    if rows:
+        print_accuracies(rows)
+
+
+def print_seeds(summary: Mapping[str, Any]) -> None:
     print_accuracies(
-        {"most frequent answer": baseline} | {name: run["test"] for name, run in runs.items()}
+        {split: summary[split] for split in ("test", "validation") if split in summary}
     )
+    print(f"Mean ± standard deviation over seeds {', '.join(map(str, summary['seeds']))}.")
+
+
+def _cell(value: float | Mapping[str, float] | None) -> str:
+    if isinstance(value, Mapping):
+        return f"{value['mean']:.2f} ± {value['std']:.2f}"
+    return "" if value is None else f"{value:.2f}"
 
 
 def print_findings(findings: Sequence["Finding"]) -> None:

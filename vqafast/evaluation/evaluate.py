@@ -1,39 +1,53 @@
 """Answers a dataset's test questions with a trained model, and scores the answers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
-import torch
 
-from vqafast.checkpoint import load_checkpoint
-from vqafast.console import track
-from vqafast.data.dataset import Dataset
+from vqafast.checkpoint import Origin, read_checkpoint
+from vqafast.console import console
+from vqafast.data.dataset import Dataset, Split
 from vqafast.data.features.supply import FeatureSupply
 from vqafast.data.loader import BatchLoader
 from vqafast.data.tables import QuestionId
-from vqafast.devices import Hardware, choose_hardware
-from vqafast.errors import VqaError
+from vqafast.devices import Hardware
+from vqafast.diagnosis import versions
+from vqafast.errors import VqaError, some
+from vqafast.evaluation.answers import predict_answers
+from vqafast.evaluation.fingerprint import changed_images, fingerprint
+from vqafast.evaluation.holdout import held_out_rows
 from vqafast.evaluation.metric import accuracy
-from vqafast.files import PathLike, new_folder, write_json
+from vqafast.files import PathLike, new_folder, read_json, write_json
 from vqafast.methods import Method
-from vqafast.stopwatch import Stopwatch
+from vqafast.team import ALONE, Team, joined
 
 METRICS, RESULTS = "metrics.json", "results.json"
-_BATCH_SIZE = 512
+
+
+class _Result(msgspec.Struct):
+    question_id: QuestionId
+    answer: str
 
 
 @dataclass(frozen=True)
 class Evaluation:
     metrics: dict[str, Any]
-    """As metrics.json: the accuracy under "test", and a trivial answerer's under "baselines"."""
+    """As metrics.json. It has no "test" if the test questions have no answers."""
     answers: dict[QuestionId, str]
 
     def write(self, folder: Path) -> None:
-        results = [{"question_id": key, "answer": answer} for key, answer in self.answers.items()]
-        write_json(folder / RESULTS, results)
+        """The metrics come last, since they mark a run as finished."""
+        write_json(folder / RESULTS, [_Result(*pair) for pair in self.answers.items()])
         write_json(folder / METRICS, self.metrics, indent=2)
+
+    @classmethod
+    def read(cls, folder: Path) -> "Evaluation":
+        results = read_json(folder / RESULTS, list[_Result])
+        answers = {result.question_id: result.answer for result in results}
+        return cls(read_json(folder / METRICS, dict[str, Any]), answers)
 
 
 def evaluate(
@@ -48,61 +62,101 @@ def evaluate(
     """Scores the run's checkpoint on the test split of `dataset`, by default the one it trained on.
 
     The metrics and results go to the new folder `out`. Without it they go to the run, but only if
-    the run has none yet and `dataset` is left out.
+    its training has ended, it has none yet, and `dataset` is left out.
     """
-    hardware = choose_hardware(device, precision)
-    model, origin = load_checkpoint(run)
+    checkpoint = read_checkpoint(run)
+    model, origin, progress = checkpoint.model(), checkpoint.origin, checkpoint.progress
+    if dataset is None and origin.imported:
+        raise VqaError(f"{run} was imported, so it has no dataset of its own; name one")
     data = Dataset(origin.dataset if dataset is None else dataset)
-    if data.vocabulary != model.vocabulary or data.features.width != model.feature_width:
+    _check_belonging(run, model, origin, data)
+    if dataset is None and origin.fingerprint not in ("", fingerprint(data)):
         raise VqaError(
-            f"{run} was not trained on {data.folder}: their vocabularies or feature widths differ. "
-            "Prepare the new test questions with the run's own training files"
+            f"{data.folder} has changed since {run} was trained on it; to score the run on it "
+            "as it is now, name it as the dataset"
         )
-    # Each image is read once, so none is worth keeping on the device.
-    supply = FeatureSupply(data.features, hardware.device)
-    evaluation = evaluate_model(model.to(hardware.device), data, supply, hardware, evaluator)
-    if out is not None:
-        with new_folder(Path(out)) as folder:
-            evaluation.write(folder)
-    elif dataset is None and not (Path(run) / METRICS).exists():
-        evaluation.write(Path(run))
+
+    def write() -> None:
+        if out is not None:
+            with new_folder(Path(out)) as folder:
+                evaluation.write(folder)
+        elif dataset is None and progress is None and not (Path(run) / METRICS).exists():
+            evaluation.write(Path(run))
+
+    with joined(device, precision) as (team, hardware):
+        # Each image is read once, so none is worth keeping on the device.
+        supply = FeatureSupply(data.features, hardware.device)
+        evaluation = evaluate_model(
+            model.to(hardware.device), origin, data, supply, hardware, evaluator, team
+        )
+        if progress is not None:
+            done = evaluation.metrics["provenance"]["unfinished_at_epoch"] = len(progress.epochs)
+            console.print(f"{run} is unfinished: these are its weights after epoch {done}")
+        team.from_leader(write)
     return evaluation
 
 
 def evaluate_model(
     model: Method,
+    origin: Origin,
     data: Dataset,
     supply: FeatureSupply,
     hardware: Hardware,
     evaluator: str | int = "2021",
+    team: Team = ALONE,
 ) -> Evaluation:
-    references = data.references("test")
-    answers = predict_answers(model, BatchLoader(supply, data.split("test")), hardware)
-    # The vocabulary lists the commonest training answer first.
-    always_commonest = [data.vocabulary.answers[0]] * len(answers)
-    metrics = {
-        "evaluator": str(evaluator),
-        "test": accuracy(references, answers, evaluator),
-        "baselines": {
-            "mostFrequentAnswer": accuracy(references, always_commonest, evaluator)["overall"]
-        },
+    test = BatchLoader(supply, _in_vocabulary_of(model, data, "test"))
+    answers = predict_answers(model, test, hardware, team=team)
+    training, identity = data.split("train"), fingerprint(data)
+    metrics: dict[str, Any] = {"evaluator": str(evaluator)}
+    if data.has_answers("test"):
+        references = data.references("test")
+        always = [data.vocabulary.answers[_commonest_answer(training)]] * len(answers)
+        metrics["test"] = accuracy(references, answers, evaluator)
+        metrics["baselines"] = {
+            "mostFrequentAnswer": accuracy(references, always, evaluator)["overall"]
+        }
+    held_out = held_out_rows(training, origin.validation)
+    if identity == origin.fingerprint and len(held_out):
+        guesses = predict_answers(model, BatchLoader(supply, training), hardware, held_out, team)
+        references = data.references("train").take(held_out)
+        metrics["validation"] = accuracy(references, guesses, evaluator)
+    metrics["provenance"] = {
+        "config": origin.config(model.recipe),
+        "evaluated_on": {"fingerprint": identity, "precision": hardware.precision},
+        "versions": versions(),
     }
-    return Evaluation(metrics, dict(zip(references.question_ids, answers, strict=True)))
+    return Evaluation(metrics, dict(zip(data.question_ids("test"), answers, strict=True)))
 
 
-def predict_answers(model: Method, loader: BatchLoader, hardware: Hardware) -> list[str]:
-    """Goes image by image, so that an image is projected once for all of its questions."""
-    model.eval()
-    order = np.argsort(loader.split.image, kind="stable")
-    batches = np.split(order, range(_BATCH_SIZE, len(order), _BATCH_SIZE))
-    best, pacing = [], Stopwatch(hardware.device)
-    with torch.no_grad(), hardware.autocast():
-        for batch in track(loader.batches(batches), "Evaluating", len(batches)):
-            # This keeps the host from queueing a whole test split's features on a GPU.
-            with pacing.running():
-                best.append(model.scores(batch.in_dtype(hardware.dtype)).max(1))
-    if not torch.cat([top.values for top in best]).isfinite().all():
-        raise VqaError("the model's answer scores are not finite, so it cannot be evaluated")
-    ids = np.empty_like(order)
-    ids[order] = torch.cat([top.indices for top in best]).cpu().numpy()
-    return [model.vocabulary.answers[index] for index in ids]
+def _check_belonging(run: PathLike, model: Method, origin: Origin, data: Dataset) -> None:
+    if data.features.width != model.feature_width:
+        fault = f"its features are {data.features.width} wide, not {model.feature_width}"
+    elif data.vocabulary != model.vocabulary and not origin.imported:
+        fault = "their vocabularies differ"
+    elif changed := changed_images(data.features, origin.feature_checksums):
+        fault = f"it has other features for the training images {some(changed)}"
+    else:
+        return
+    raise VqaError(
+        f"{run} was not trained on {data.folder}: {fault}. Prepare the new test questions with "
+        "the run's own training files, or use `vqafast predict`"
+    )
+
+
+def _in_vocabulary_of(model: Method, data: Dataset, name: str) -> Split:
+    """An imported model has its own words and question types."""
+    split, vocabulary = data.split(name), model.vocabulary
+    if vocabulary == data.vocabulary:
+        return split
+    texts = data.questions(name)
+    types = [data.vocabulary.question_types[at] for at in split.question_type]
+    return replace(
+        split, tokens=vocabulary.encode(texts), question_type=vocabulary.type_ids(texts, types)
+    )
+
+
+def _commonest_answer(split: Split) -> int:
+    """By the questions whose most voted answer it is."""
+    main = split.answers[np.arange(len(split)), split.votes.argmax(1)]
+    return int(np.bincount(main, split.votes.any(1)).argmax())

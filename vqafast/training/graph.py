@@ -28,7 +28,9 @@ class CudaCapture:
             first = run()
         usual.wait_stream(self._stream)
         try:
-            with torch.cuda.device(self._device), torch.cuda.graph(graph, stream=self._stream):
+            # NCCL's watchdog thread queries events, which would void a capture in the global mode.
+            capturing = torch.cuda.graph(graph, None, self._stream, "thread_local")
+            with torch.cuda.device(self._device), capturing:
                 recorded = run()
         except RuntimeError as error:
             raise VqaError(f"the step cannot be captured; use --no-graph ({error})") from error
@@ -46,8 +48,10 @@ class CapturedStep:
     Each epoch is captured anew, so schedules can be plain Python that `start_epoch` moves on.
     """
 
-    def __init__(self, step: TrainingStep, capture: Capture) -> None:
-        self._step, self._capture = step, capture
+    replays = True
+
+    def __init__(self, step: Step, capture: Capture) -> None:
+        self._step, self._capture, self.hardware = step, capture, step.hardware
         self._replay: Run | None = None
         self._inputs: list[Tensor] = []
 
@@ -59,7 +63,7 @@ class CapturedStep:
         if not batch.fixed_shape:
             return self._step(batch, labels)
         if self._replay is None:
-            given = batch.in_dtype(self._step.hardware.dtype), labels
+            given = batch.in_dtype(self.hardware.dtype), labels
             held = tree_map_only(Tensor, Tensor.clone, given)
             self._inputs = _tensors(held)
             losses, self._replay = self._capture(lambda: self._step(*held))
@@ -73,8 +77,13 @@ def _tensors(inputs: tuple[Batch, Labels]) -> list[Tensor]:
     return [leaf for leaf in tree_leaves(inputs) if isinstance(leaf, Tensor)]
 
 
+def can_capture(step: TrainingStep) -> bool:
+    return step.hardware.device.type == "cuda" and step.is_fused
+
+
+def captured(step: Step) -> Step:
+    return CapturedStep(step, CudaCapture(step.hardware.device))
+
+
 def captured_if_possible(step: TrainingStep) -> Step:
-    device = step.hardware.device
-    return (
-        CapturedStep(step, CudaCapture(device)) if device.type == "cuda" and step.is_fused else step
-    )
+    return captured(step) if can_capture(step) else step

@@ -15,10 +15,11 @@ from vqafast.data.features.supply import FeatureSupply
 from vqafast.data.loader import BatchLoader, Shapes, fixed_shapes
 from vqafast.devices import Hardware
 from vqafast.errors import VqaError, check_seed
+from vqafast.evaluation.holdout import held_out_rows
 from vqafast.files import PathLike
-from vqafast.methods import Method, method_named
+from vqafast.methods import Method, Recipe, method_named
 from vqafast.nn import use_reference
-from vqafast.training.graph import CapturedStep
+from vqafast.team import ALONE, Team
 from vqafast.training.memory import plan_memory
 from vqafast.training.order import epoch_batches
 from vqafast.training.recipes import resolve_recipe
@@ -36,11 +37,16 @@ class Job:
     data: Dataset
     loader: BatchLoader
     rows: Rows
-    """The training questions that have an answer in the vocabulary."""
+    """The training questions that have an answer in the vocabulary and are not held out."""
+    held_out: Rows
     seed: int
+    team: Team
 
     def batch_rows(self, epoch: int) -> list[Rows]:
-        return epoch_batches(self.loader.split, self.rows, self.model.recipe, self.seed, epoch)
+        """This process's part of each batch. One too short to share goes to all, whole."""
+        batches = epoch_batches(self.loader.split, self.rows, self.model.recipe, self.seed, epoch)
+        size, rank = self.team.size, self.team.rank
+        return [np.array_split(rows, size)[rank] if len(rows) >= size else rows for rows in batches]
 
     def inputs(self, batches: list[Rows], shapes: Shapes | None) -> Iterator[tuple[Batch, Labels]]:
         return zip(
@@ -53,7 +59,63 @@ class Job:
 
     def shapes_for(self, step: Step) -> Shapes | None:
         """Padding is idle work, so only a captured step gets it."""
-        return self.shapes() if isinstance(step, CapturedStep) else None
+        return self.shapes() if step.replays else None
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What is to be trained. Making one is quick, and finds the faults in the settings."""
+
+    method: type[Method]
+    recipe: Recipe
+    data: Dataset
+    seed: int
+    validation: float
+
+    def job(
+        self,
+        hardware: Hardware,
+        team: Team = ALONE,
+        *,
+        fused: bool = True,
+        resident_gb: float | None = None,
+    ) -> Job:
+        """Prints the memory plan before it fills the device."""
+        data, split = self.data, self.data.split("train")
+        held_out = held_out_rows(split, self.validation)
+        rows = np.setdiff1d(np.flatnonzero(split.votes.any(1)), held_out)
+        if not len(rows):
+            raise VqaError(f"{data.folder}: no training question has an answer in the vocabulary")
+        if self.recipe.batch_size < team.size:
+            raise VqaError(
+                f"a batch of {self.recipe.batch_size} is too few for {team.size} processes"
+            )
+
+        torch.manual_seed(self.seed)
+        model = new_model(self.method, self.recipe, data, split, rows)
+        use_reference(model, not fused)
+        memory = plan_memory(model, data.features, hardware, resident_gb)
+        console.print(str(memory))
+        supply = FeatureSupply(data.features, hardware.device, memory.resident_bytes)
+        for tensor in model.to(hardware.device).state_dict().values():
+            team.follow_leader(tensor)
+        return Job(
+            model, hardware, data, BatchLoader(supply, split), rows, held_out, self.seed, team
+        )
+
+
+def make_plan(
+    dataset: PathLike,
+    method: str,
+    config: PathLike | None,
+    settings: Mapping[str, Any],
+    seed: int = 0,
+    validation: float = 0.0,
+) -> Plan:
+    check_seed(seed)
+    method_type, data = method_named(method), Dataset(dataset)
+    recipe = resolve_recipe(method_type.recipe_type, data, config, settings)
+    return Plan(method_type, recipe, data, seed, validation)
 
 
 def set_up(
@@ -61,26 +123,9 @@ def set_up(
     method: str,
     hardware: Hardware,
     *,
-    seed: int = 0,
     config: PathLike | None = None,
     settings: Mapping[str, Any],
     fused: bool = True,
-    resident_gb: float | None = None,
 ) -> Job:
-    """Prints the memory plan before it fills the device."""
-    check_seed(seed)
-    method_type, data = method_named(method), Dataset(dataset)
-    recipe = resolve_recipe(method_type.recipe_type, data, config, settings)
-    split = data.split("train")
-    rows = np.flatnonzero(split.votes.any(1))
-    if not len(rows):
-        raise VqaError(f"{dataset}: no training question has an answer in the vocabulary")
-
-    torch.manual_seed(seed)
-    model = new_model(method_type, recipe, data, split, rows)
-    use_reference(model, not fused)
-
-    plan = plan_memory(model, data.features, hardware, resident_gb)
-    console.print(str(plan))
-    supply = FeatureSupply(data.features, hardware.device, plan.resident_bytes)
-    return Job(model.to(hardware.device), hardware, data, BatchLoader(supply, split), rows, seed)
+    """A job on the whole training split, for measuring."""
+    return make_plan(dataset, method, config, settings).job(hardware, fused=fused)

@@ -15,6 +15,10 @@ from vqafast.stages import stage
 
 
 class Step(Protocol):
+    hardware: Hardware
+    replays: bool
+    """Whether it replays a capture, and so gains from batches of one shape."""
+
     def start_epoch(self, epoch: int) -> None: ...
 
     def __call__(self, batch: Batch, labels: Labels) -> dict[str, Tensor]:
@@ -22,6 +26,8 @@ class Step(Protocol):
 
 
 class TrainingStep:
+    replays = False
+
     def __init__(self, model: Method, hardware: Hardware) -> None:
         self.model, self.hardware = model, hardware
         parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
@@ -41,6 +47,12 @@ class TrainingStep:
         self._learning_rate = self.model.recipe.rate_at(epoch)
 
     def __call__(self, batch: Batch, labels: Labels) -> dict[str, Tensor]:
+        losses = self.differentiate(batch, labels)
+        self.update()
+        return losses
+
+    def differentiate(self, batch: Batch, labels: Labels) -> dict[str, Tensor]:
+        """Leaves the gradients with the optimizer."""
         with stage("data"):
             batch = batch.in_dtype(self.hardware.dtype)
         with (
@@ -51,6 +63,8 @@ class TrainingStep:
             losses = self.model.losses(batch, labels)
         with stage("backward"):
             self.optimizer.backward(losses["total"])
+        return {name: loss.detach() for name, loss in losses.items()}
+
+    def update(self) -> None:
         with stage("optimizer"):
             self.optimizer.step(self._learning_rate)
-        return {name: loss.detach() for name, loss in losses.items()}

@@ -31,10 +31,13 @@ def evaluate(
         precision: auto is bf16 where that is fast, else fp16 on a GPU and fp32 on a CPU.
     """
     from vqafast.evaluation.evaluate import evaluate as run_evaluate
+    from vqafast.team import launched_team
 
     evaluation = run_evaluate(
         run, dataset, out=out, evaluator=evaluator, device=device, precision=precision
     )
+    if not launched_team().leads:
+        return
     if json:
         print(json_text.dumps(evaluation.metrics, indent=2))
     else:

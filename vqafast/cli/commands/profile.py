@@ -15,6 +15,7 @@ def profile(
     steps: int = 10,
     trace: Path | None = None,
     nvtx_only: bool = False,
+    backbone: str | None = None,
     batch_size: int | None = None,
     config: Path | None = None,
     device: str = "auto",
@@ -25,10 +26,11 @@ def profile(
 
     Args:
         dataset: A folder that `prepare` wrote.
-        method: updn, dcce or mscd.
+        method: Any that `train` takes.
         steps: How many steps to average.
         trace: A new JSON file for a trace that Perfetto opens.
         nvtx_only: Mark the stages for Nsight, and leave torch's profiler off.
+        backbone: updn, skip-thoughts, or a plugin's.
         batch_size: Default: the method's.
         config: A TOML file of recipe settings; flags go over it.
         device: auto, cpu, cuda or cuda:N.
@@ -49,7 +51,7 @@ def profile(
         device=device,
         precision=precision,
         fused=not reference,
-        **given(batch_size=batch_size),
+        **given(backbone=backbone, batch_size=batch_size),
     )
     print_profile(found)
     if trace is not None:

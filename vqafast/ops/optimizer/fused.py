@@ -13,10 +13,12 @@ from torch import Tensor
 
 from vqafast.ops import native
 from vqafast.ops.operators import define
-from vqafast.ops.optimizer.interface import FIRST_LOSS_SCALE, RULES, Matrix, Role, Settings
+from vqafast.ops.optimizer.interface import FIRST_LOSS_SCALE, RULES, Matrix, Role, Settings, State
 
 # Parameters are cut into rows of this many numbers, which stay in cache from pass to pass.
 _ROW_WIDTH = 4096
+# The place of `steps` in a SlotState.
+_STEPS = 1
 
 
 class _Tables(NamedTuple):
@@ -102,14 +104,14 @@ class FusedOptimizer:
         }
         self._slots = sorted((known.get(p, Matrix(p)) for p in parameters), key=lambda m: m.role)
         self._copies = [copies.get(slot.parameter) for slot in self._slots]
-        self._leaves = [
+        self.leaves: Sequence[Tensor] = [
             slot.parameter if copy is None else copy
             for slot, copy in zip(self._slots, self._copies, strict=True)
         ]
         self._replaced = [parameter for parameter, copy in copies.items() if copy is not None]
         # The table holds bare addresses, so their memory is held here.
         self._memory = [parameter.detach() for parameter in parameters]
-        self.moments = [s.parameter.new_zeros(2, *s.parameter.shape) for s in self._slots]
+        self._moments = [s.parameter.new_zeros(2, *s.parameter.shape) for s in self._slots]
         self._tables, self._whole_rows = self._build_tables(parameters[0].device)
         place_of = {slot.parameter: place for place, slot in enumerate(self._slots)}
         self._gains = [
@@ -118,8 +120,22 @@ class FusedOptimizer:
             if slot.role == Role.WHOLE_DIRECTION and slot.gain is not None
         ]
         self._loss_scale = self._tables.totals[0]
-        self._gradients: list[Tensor | None] = []
+        self._places = [place_of[parameter] for parameter in parameters]
+        self.gradients: Sequence[Tensor | None] = []
         self.refresh()
+
+    def state(self) -> State:
+        return State(
+            [self._moments[place] for place in self._places],
+            self._tables.slot_states[self._places, _STEPS],
+            self._tables.totals[:2],
+        )
+
+    def load_state(self, state: State) -> None:
+        for place, moments in zip(self._places, state.moments, strict=True):
+            self._moments[place].copy_(moments)
+        self._tables.slot_states[self._places, _STEPS] = state.steps.to(self._loss_scale.device)
+        self._tables.totals[:2] = state.loss_scale
 
     def refresh(self) -> None:
         self._launch([], 0.0)
@@ -127,20 +143,20 @@ class FusedOptimizer:
     def backward(self, loss: Tensor) -> None:
         upstream = self._loss_scale.to(loss.dtype) if self._scales_loss else None
         found = torch.autograd.grad(
-            loss, self._leaves + self._replaced, upstream, allow_unused=True
+            loss, [*self.leaves, *self._replaced], upstream, allow_unused=True
         )
         gradients: list[Tensor | None] = [None if x is None else x.contiguous() for x in found]
-        stray = gradients[len(self._leaves) :] + [gradients[gain] for gain, _, _ in self._gains]
+        stray = gradients[len(self.leaves) :] + [gradients[gain] for gain, _, _ in self._gains]
         if any(gradient is not None for gradient in stray):
             raise RuntimeError("a layer's matrix is also used outside its layer; train unfused")
+        self.gradients = gradients[: len(self.leaves)]
+
+    def step(self, learning_rate: float) -> None:
+        gradients, self.gradients = list(self.gradients), []
         for gain, direction, state in self._gains:
             # SlotGradientSums leaves the gain's gradient first in its direction's state.
             gradients[gain] = None if gradients[direction] is None else state
-        self._gradients = gradients[: len(self._leaves)]
-
-    def step(self, learning_rate: float) -> None:
-        self._launch(self._gradients, learning_rate)
-        self._gradients = []
+        self._launch(gradients, learning_rate)
 
     @property
     def _scales_loss(self) -> bool:
@@ -173,8 +189,8 @@ class FusedOptimizer:
                 0,
                 slot.parameter.data_ptr(),
                 0 if copy is None else copy.data_ptr(),
-                *(moment.data_ptr() for moment in self.moments[place]),
-                native.DTYPE_CODES[self._leaves[place].dtype],
+                *(moment.data_ptr() for moment in self._moments[place]),
+                native.DTYPE_CODES[self.leaves[place].dtype],
                 slot.role,
                 0 if slot.gain is None else slot.gain.data_ptr(),
                 *(values[place] for values in (sizes, widths, first_rows, rows)),

@@ -38,11 +38,30 @@ class Settings(NamedTuple):
     """The steps without an overflow after which the loss scale doubles."""
 
 
+class State(NamedTuple):
+    """What an optimizer has gathered, in the order of its parameters. Either kind loads it."""
+
+    moments: list[Tensor]
+    """Each [2, *the parameter's shape]."""
+    steps: Tensor
+    """[parameters]: how often each has moved."""
+    loss_scale: Tensor
+    """[2]: the scale, and the steps since it last changed."""
+
+
 class Optimizer(Protocol):
     """Made from (parameters, the matrices among them, settings)."""
 
     working: Sequence[Tensor | None]
     """For each matrix, what the model must multiply by, or None if it computes that itself."""
+    leaves: Sequence[Tensor]
+    """What the loss is differentiated by: each parameter, or its working copy."""
+    gradients: Sequence[Tensor | None]
+    """By `leaves`. `backward` sets them, and they can be replaced before `step`."""
+
+    def state(self) -> State: ...
+
+    def load_state(self, state: State) -> None: ...
 
     def refresh(self) -> None:
         """Makes the working copies again, after anything else changed the parameters."""
@@ -50,4 +69,4 @@ class Optimizer(Protocol):
     def backward(self, loss: Tensor) -> None: ...
 
     def step(self, learning_rate: float) -> None:
-        """Clips the gradients of the last `backward` by their norm, applies them and drops them."""
+        """Clips the gradients by their norm, applies them and drops them."""
