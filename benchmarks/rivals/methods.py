@@ -3,7 +3,7 @@
 import torch
 import torch.nn.functional as F
 
-from vqafast.methods.dcce import draw_answers
+from vqafast.methods.pieces import draw_answers
 from vqafast.reference import supcon_loss
 
 
@@ -14,7 +14,7 @@ def encode(ops, backbone, features, tokens, pairings=((None, None),)):
     joint = torch.cat(
         [asked if order is None else asked[order] for _, order in pairings]
     ) * backbone.v_net(pooled)
-    widen, _, dropout, answer = backbone.classifier["main"]
+    widen, _, dropout, answer = backbone.classifier.main
     hidden = widen(joint).relu()
     return (
         question,

@@ -1,17 +1,12 @@
 """A file a method: its heads, loss, read-out and default recipe."""
 
-from vqafast.errors import VqaError
-from vqafast.methods.base import Method, Recipe
-from vqafast.methods.dcce import DCCE
-from vqafast.methods.mscd import MSCD
-from vqafast.methods.updn import Plain
+from importlib import import_module
 
-__all__ = ["METHODS", "Method", "Recipe", "method_named"]
+from vqafast.methods.base import METHODS, Method, Recipe, register_method
 
-METHODS: dict[str, type[Method]] = {"updn": Plain, "dcce": DCCE, "mscd": MSCD}
+__all__ = ["METHODS", "Method", "Recipe", "method_named", "register_method"]
 
+for _name in "updn rubi lmh cfvqa pwvqa gge adavqa ssl rmlvqa dcce mscd".split():  # noqa: SIM905
+    import_module(f"{__name__}.{_name}")
 
-def method_named(name: str) -> type[Method]:
-    if name.lower() not in METHODS:
-        raise VqaError(f"unknown method {name!r}; choose one of {', '.join(METHODS)}")
-    return METHODS[name.lower()]
+method_named = METHODS.named

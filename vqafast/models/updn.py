@@ -1,25 +1,20 @@
 """UpDn with word embeddings (Anderson et al. 2018), under the research code's state dict keys."""
 
-from typing import NamedTuple
+from collections import OrderedDict
+from typing import Self
 
 from torch import Tensor, nn
 
-from vqafast.nn import Dropout, FullyConnected, QuestionGRU, RegionAttention, WeightNormLinear
-from vqafast.ops.gru.tree import PrefixTree
-from vqafast.stages import stage
+from vqafast.data.vocabulary import Vocabulary
+from vqafast.models.architecture import Architecture
+from vqafast.models.base import register_backbone
+from vqafast.models.top_down import TopDown
+from vqafast.nn import Dropout, QuestionGRU, WeightNormLinear
+from vqafast.ops.gru.packing import Plan
 
 
-class Encoding(NamedTuple):
-    """`question` has a row for each question, and the rest a row for each pairing."""
-
-    question: Tensor
-    attention: Tensor
-    pooled: Tensor
-    joint: Tensor
-    logits: Tensor
-
-
-class UpDn(nn.Module):
+@register_backbone("glove", capturable=True)
+class UpDn(TopDown):
     """Token id `words` is the pad: a zero vector that is never trained."""
 
     def __init__(
@@ -38,47 +33,32 @@ class UpDn(nn.Module):
             {"emb": nn.Embedding(words + 1, embedding_width, padding_idx=words)}
         )
         self.q_emb = nn.ModuleDict({"rnn": QuestionGRU(embedding_width, hidden)})
-        self.v_att = RegionAttention(feature_width, hidden, hidden, attention_dropout)
-        self.q_net = FullyConnected(hidden, hidden)
-        self.v_net = FullyConnected(feature_width, hidden)
+        self.add_attention(feature_width, hidden, hidden, attention_dropout)
         classifier = nn.Sequential(
             WeightNormLinear(hidden, 2 * hidden),
             nn.ReLU(),
             Dropout(classifier_dropout),
             WeightNormLinear(2 * hidden, answers),
         )
-        self.classifier = nn.ModuleDict({"main": classifier})
+        self.classifier = nn.Sequential(OrderedDict(main=classifier))
+
+    @classmethod
+    def build(cls, recipe: Architecture, vocabulary: Vocabulary, feature_width: int) -> Self:
+        return cls(
+            len(vocabulary.words),
+            len(vocabulary.answers),
+            feature_width,
+            embedding_width=recipe.embedding_width,
+            hidden=recipe.hidden,
+            attention_dropout=recipe.attention_dropout,
+            classifier_dropout=recipe.classifier_dropout,
+        )
 
     @property
-    def embedding(self) -> nn.Embedding:
+    def embedding(self) -> nn.Embedding:  # type: ignore[override]
         embedding = self.w_emb["emb"]
         assert isinstance(embedding, nn.Embedding)
         return embedding
 
-    def forward(
-        self,
-        features: Tensor,
-        tokens: Tensor,
-        *,
-        image_index: Tensor | None = None,
-        question_index: Tensor | None = None,
-        region_counts: Tensor | None = None,
-        tree: PrefixTree | None = None,
-    ) -> Encoding:
-        """features [N, K, D] and tokens [Q, L], paired as in `RegionAttention`."""
-        with stage("question"):
-            question = self.q_emb["rnn"](tokens, self.embedding, tree)
-        with stage("attention"):
-            pooled, attention = self.v_att(
-                features,
-                question,
-                image_index=image_index,
-                question_index=question_index,
-                region_counts=region_counts,
-            )
-        with stage("classifier"):
-            asked = self.q_net(question)
-            if question_index is not None:
-                asked = asked.index_select(0, question_index)
-            joint = asked * self.v_net(pooled)
-            return Encoding(question, attention, pooled, joint, self.classifier["main"](joint))
+    def encode_questions(self, tokens: Tensor, plan: Plan | None) -> Tensor:
+        return self.q_emb["rnn"](tokens, self.embedding, plan)

@@ -4,7 +4,14 @@ from vqafast.nn.attention import RegionAttention
 from vqafast.nn.dcce import DCCELoss
 from vqafast.nn.fused_module import use_reference
 from vqafast.nn.gru import QuestionGRU
-from vqafast.nn.layers import CosineClassifier, Dropout, FullyConnected, Linear, WeightNormLinear
+from vqafast.nn.layers import (
+    CosineClassifier,
+    Dropout,
+    FullyConnected,
+    Linear,
+    WeightNormLinear,
+    mlp,
+)
 from vqafast.nn.mscd import MSCDLoss, MSCDTerms
 from vqafast.nn.spherical import MarginSoftmaxLoss, SymmetricKLLoss, VMFContrastiveLoss
 from vqafast.nn.tables import answer_frequency, answer_prior
@@ -25,5 +32,6 @@ __all__ = [
     "WeightNormLinear",
     "answer_frequency",
     "answer_prior",
+    "mlp",
     "use_reference",
 ]

@@ -1,5 +1,7 @@
 """The small layers that UpDn and its heads are made of, under the research code's keys."""
 
+from itertools import pairwise
+
 import torch
 from torch import Tensor, nn
 
@@ -63,6 +65,12 @@ class FullyConnected(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return self.main(x)
+
+
+def mlp(*widths: int) -> nn.Sequential:
+    """Plain linear layers through these widths, with a ReLU between each two."""
+    layers = [layer for pair in pairwise(widths) for layer in (Linear(*pair), nn.ReLU())]
+    return nn.Sequential(*layers[:-1])
 
 
 class CosineClassifier(MatrixModule):
