@@ -1,0 +1,1 @@
+"""Compares finished runs, as tables and as one self-contained page."""
