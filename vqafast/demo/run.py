@@ -23,12 +23,19 @@ DEMO_SETTINGS: dict[str, Any] = {
 def demo(
     out: PathLike, *, seed: int = 0, shuffle_features: bool = False, device: str = "auto"
 ) -> dict[str, dict[str, Any]]:
-    """Each method's metrics. `out` gets the scenes' `files`, their `dataset` and the runs."""
+    """Each method's metrics.
+
+    `out` gets the scenes' `files`, their `dataset`, the runs, and the `settings.toml` with which
+    `train` and `sweep` make further runs like them.
+    """
     folder = Path(out)
     check_seed(seed)
     refuse_to_overwrite(folder)
     files = write_scenes(folder / "files", seed, shuffle_features=shuffle_features)
     prepare(files.train, files.test, files.features, folder / "dataset")
+    (folder / "settings.toml").write_text(
+        "".join(f"{key} = {value}\n" for key, value in DEMO_SETTINGS.items())
+    )
     return {
         method: train(
             folder / "dataset", method, folder / method, seed=seed, device=device, **DEMO_SETTINGS

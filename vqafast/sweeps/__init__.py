@@ -1,0 +1,1 @@
+"""Trains each row of one of the papers' tables, and reports them."""
