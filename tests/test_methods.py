@@ -1,5 +1,7 @@
 """The comparison methods' losses and read-outs, against their authors' numbers and formulas."""
 
+import copy
+
 import numpy as np
 import pytest
 import torch
@@ -8,9 +10,11 @@ import torch.nn.functional as F
 from vqafast import reference
 from vqafast.data.batches import Batch, Labels
 from vqafast.data.vocabulary import Vocabulary
+from vqafast.devices import choose_hardware
 from vqafast.methods import method_named
 from vqafast.models import Encoding
 from vqafast.nn import use_reference
+from vqafast.training.step import TrainingStep
 
 QUESTIONS, ANSWERS, TYPES = 12, 37, 5
 WORDS = [f"w{index}" for index in range(ANSWERS)]
@@ -114,6 +118,17 @@ def test_rmlvqa_adds_its_three_terms():
     supcon = reference.supcon_loss(encoding.joint, dense.argmax(1))
     total = model.losses(batch, labels_of(dense))["total"]
     torch.testing.assert_close(total, margin + euclid + supcon)
+
+
+@pytest.mark.parametrize("fused", [False, True], ids=["reference", "fused"])
+@pytest.mark.parametrize("name", ["rmlvqa", "mscd"])
+def test_clipping_leaves_out_rmlvqas_spherical_head(name, fused):
+    model, batch, dense = fitted(name, gradient_clip=1e-20, weight_decay=0.0)
+    use_reference(model, not fused)
+    before = copy.deepcopy(model.state_dict())
+    TrainingStep(model, choose_hardware("cpu", "fp32"))(batch, labels_of(dense))
+    moved = [k for k, x in model.state_dict().items() if (x - before[k]).abs().max() > 1e-6]
+    assert moved == (["spherical_head.weight"] if name == "rmlvqa" else [])
 
 
 def test_mscds_constraints_can_move_to_the_euclidean_logits():

@@ -69,12 +69,15 @@ struct ClipFactor : OptimizerState {
 
   VQ_INLINE void operator()(const Executor& executor, int64_t) const {
     if (!executor.leads()) return;
-    float square = 0.0f;
-    for (int64_t index = 0; index < parameters; ++index) square += state_at(index).square_gradient;
+    float square = 0.0f, unclipped = 0.0f;
+    for (int64_t index = 0; index < parameters; ++index) {
+      (slot_at(index).clipped ? square : unclipped) += state_at(index).square_gradient;
+    }
     Totals& step = step_totals();
     const float factor = gradient_clip / (square_root(square) / step.loss_scale + 1e-6f);
     step.gradient_factor = (factor > 1.0f ? 1.0f : factor) / step.loss_scale;
-    step.skipped = scales_loss && !(square < INFINITY);
+    step.unclipped_factor = 1.0f / step.loss_scale;
+    step.skipped = scales_loss && !(square + unclipped < INFINITY);
     if (!scales_loss) return;
     step.steps_at_scale += 1.0f;
     if (step.skipped || step.steps_at_scale >= growth_interval) {

@@ -12,7 +12,7 @@ enum Role : int64_t { kWholeDirection, kRowDirections, kPlain, kGain };
 // One parameter, as a row of the int64 table that vqafast/ops/optimizer/fused.py builds.
 struct Slot {
   int64_t gradient, parameter, working, first_moment, second_moment;
-  int64_t working_dtype, role, gain, size, width, first_row, rows;
+  int64_t working_dtype, role, clipped, gain, size, width, first_row, rows;
 };
 
 // A row of the float32 table beside it.
@@ -22,7 +22,7 @@ struct SlotState {
 };
 
 struct Totals {
-  float loss_scale, steps_at_scale, gradient_factor, skipped;
+  float loss_scale, steps_at_scale, gradient_factor, unclipped_factor, skipped;
 };
 
 // The rows of `row_sums`.

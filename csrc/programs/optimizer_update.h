@@ -32,7 +32,11 @@ struct UpdateRows : Stepping {
     const int64_t index = slot_of_row[row].integer();
     const Slot slot = slot_at(index);
     const Piece piece = piece_of(slot, row);
-    if (moves(slot)) update(executor, piece, slope_of(slot, index, row), state_at(index).steps);
+    if (moves(slot)) {
+      NormSlope slope = slope_of(slot, index, row);
+      slope.scale *= slot.clipped ? step_totals().gradient_factor : step_totals().unclipped_factor;
+      update(executor, piece, slope, state_at(index).steps);
+    }
     float scale = 1.0f;
     if (slot.role == kWholeDirection || slot.role == kRowDirections) {
       const float square = sum(executor, piece.width, [&](Column column) {
@@ -57,7 +61,6 @@ struct UpdateRows : Stepping {
   }
 
   VQ_INLINE void update(const Executor& executor, Piece piece, NormSlope slope, float steps) const {
-    slope.scale *= step_totals().gradient_factor;
     const auto correction = [&](float rate) { return -expm1f((steps + 1.0f) * log1pf(-rate)); };
     const float stride = learning_rate / correction(kFirstRate);
     const float spread_gain = 1.0f / square_root(correction(kSecondRate));

@@ -61,6 +61,10 @@ class Method(FusedModule, ABC):
             tree=batch.tree,
         )
 
+    def unclipped_parameters(self) -> list[Tensor]:
+        """Those that gradient clipping leaves out."""
+        return []
+
     def fit_tables(self, labels: Labels, question_type: Tensor) -> None:
         """Counts whatever the method needs from the training questions."""
 

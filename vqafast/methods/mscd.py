@@ -22,6 +22,7 @@ class MSCDRecipe(RMLVQARecipe, frozen=True, kw_only=True):
     optimizer: Rule = "adamw"
     learning_rate: Positive = 1e-3
     weight_decay: NonNegative = 1e-3
+    clip_spherical_head: bool = True
     prior_scale: Positive = 1.0
     temperature: Positive = 1.0
     negatives: Literal["own", "batch"] = "own"

@@ -21,6 +21,7 @@ class RMLVQARecipe(Recipe, frozen=True, kw_only=True):
     final_beta: Probability = 0.9
     euclid_weight: float = 1.0
     supcon_weight: float = 1.0
+    clip_spherical_head: bool = False
 
     def loss_options(self) -> dict[str, Any]:
         names = "scale", "noise", "margin", "final_beta", "euclid_weight", "supcon_weight"
@@ -30,12 +31,16 @@ class RMLVQARecipe(Recipe, frozen=True, kw_only=True):
 @register_method("rmlvqa", capturable=True)
 class RMLVQA(Method):
     recipe_type = RMLVQARecipe
+    recipe: RMLVQARecipe
 
     def __init__(self, recipe: RMLVQARecipe, vocabulary: Vocabulary, feature_width: int) -> None:
         super().__init__(recipe, vocabulary, feature_width)
         self.spherical_head = CosineClassifier(self.backbone.joint_width, len(vocabulary.answers))
         table = torch.zeros(self.table_shape)
         self.loss = MSCDLoss(table, table, **recipe.loss_options())
+
+    def unclipped_parameters(self) -> list[Tensor]:
+        return [] if self.recipe.clip_spherical_head else [self.spherical_head.weight]
 
     def fit_tables(self, labels: Labels, question_type: Tensor) -> None:
         frequency, seen = frequency_tables(self, labels, question_type)

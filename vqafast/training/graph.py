@@ -78,7 +78,7 @@ def _tensors(inputs: tuple[Batch, Labels]) -> list[Tensor]:
 
 
 def can_capture(step: TrainingStep) -> bool:
-    return step.hardware.device.type == "cuda" and step.is_fused
+    return step.hardware.device.type == "cuda" and step.is_fused and step.model.capturable
 
 
 def captured(step: Step) -> Step:

@@ -34,7 +34,7 @@ class TrainingStep:
         recipe, self._matrices = model.recipe, ModelMatrices(model)
         settings = Settings(
             recipe.optimizer, recipe.weight_decay, recipe.gradient_clip, hardware.dtype
-        )
+        )._replace(unclipped=set(model.unclipped_parameters()))
         self.is_fused = model.fused and fused.serves(parameters)
         optimizer = fused.FusedOptimizer if self.is_fused else ReferenceOptimizer
         self.optimizer: Optimizer = optimizer(parameters, self._matrices.matrices, settings)

@@ -192,6 +192,7 @@ class FusedOptimizer:
                 *(moment.data_ptr() for moment in self._moments[place]),
                 native.DTYPE_CODES[self.leaves[place].dtype],
                 slot.role,
+                slot.parameter not in self.settings.unclipped,
                 0 if slot.gain is None else slot.gain.data_ptr(),
                 *(values[place] for values in (sizes, widths, first_rows, rows)),
             ]
@@ -202,7 +203,7 @@ class FusedOptimizer:
             torch.zeros(len(fields), native.RECORD_FLOATS, dtype=torch.float32),
             torch.repeat_interleave(torch.tensor(rows)),
             torch.zeros(3, first_rows[-1], dtype=torch.float32),
-            torch.tensor([FIRST_LOSS_SCALE if self._scales_loss else 1, 0, 0, 0]).float(),
+            torch.tensor([FIRST_LOSS_SCALE if self._scales_loss else 1, 0, 0, 0, 0]).float(),
         )
         wholes = sum(slot.role == Role.WHOLE_DIRECTION for slot in self._slots)
         return _Tables(*(table.to(device) for table in tables)), first_rows[wholes]

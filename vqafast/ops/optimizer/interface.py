@@ -1,6 +1,6 @@
 """What the reference and the fused optimizer are given, and what they do."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from enum import IntEnum
 from typing import NamedTuple, Protocol
 
@@ -36,6 +36,8 @@ class Settings(NamedTuple):
     """Of the products. With float16 the loss is scaled, and steps that overflow are skipped."""
     growth_interval: int = 2000
     """The steps without an overflow after which the loss scale doubles."""
+    unclipped: Set[Tensor] = frozenset()
+    """Parameters whose gradients are neither clipped nor counted in the norm."""
 
 
 class State(NamedTuple):

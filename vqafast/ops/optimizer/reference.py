@@ -62,7 +62,8 @@ class ReferenceOptimizer:
         self.gradients = []
         self.optimizer.param_groups[0]["lr"] = learning_rate
         self.scaler.unscale_(self.optimizer)
-        torch.nn.utils.clip_grad_norm_(self.leaves, self.settings.gradient_clip)
+        clipped = [leaf for leaf in self.leaves if leaf not in self.settings.unclipped]
+        torch.nn.utils.clip_grad_norm_(clipped, self.settings.gradient_clip)
         self.scaler.step(self.optimizer)
         self.scaler.update()
         self.optimizer.zero_grad()

@@ -41,6 +41,7 @@ def _run(
 ) -> dict[str, Tensor]:
     draw = Draw(Sizes(), torch.float32, device)
     shapes = {"whole": (67, 71), "rows": (9, 37), "plain": (65, 67), "gain": (), "bias": (7,)}
+    shapes["free"] = (35,)
     first = {name: draw.activation(*shape, spread=0.1) for name, shape in shapes.items()}
     now = {name: value.clone().requires_grad_() for name, value in first.items()}
     matrices = [
@@ -48,7 +49,7 @@ def _run(
         Matrix(now["rows"], Role.ROW_DIRECTIONS),
         Matrix(now["plain"]),
     ]
-    optimizer = kind(list(now.values()), matrices, settings)
+    optimizer = kind(list(now.values()), matrices, settings._replace(unclipped={now["free"]}))
 
     def factors() -> list[Tensor]:
         own = _weight_norm(now["whole"], now["gain"]), unit(now["rows"]), now["plain"]
@@ -58,9 +59,8 @@ def _run(
         ]
 
     for size in _GRADIENT_SIZES:
-        terms = [
-            (x * draw.activation(*x.shape, spread=size)).sum() for x in [*factors(), now["bias"]]
-        ]
+        used = [*factors(), now["bias"], now["free"]]
+        terms = [(x * draw.activation(*x.shape, spread=size)).sum() for x in used]
         optimizer.backward(torch.stack(terms).sum())
         optimizer.step(0.01)
     return {f"change of {name}": now[name].detach() - first[name] for name in now} | {
