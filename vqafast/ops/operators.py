@@ -17,15 +17,32 @@ Inputs = TypeVar("Inputs", bound=tuple[Tensor | None, ...])
 Settings = TypeVar("Settings", bound=tuple[float, ...])
 Gradients = dict[str, Tensor | None]
 
+_ORDINARY = frozenset((Tensor, torch.nn.Parameter, type(None)))
 _library = torch.library.Library("vqafast", "FRAGMENT")
 
 
 def define(name: str, schema: str, real: Callable[..., Any], fake: Callable[..., Any]) -> Any:
-    """Registers `vqafast::name`; `fake` gives the outputs' shapes without computing them."""
+    """Registers `vqafast::name`; `fake` gives the outputs' shapes without computing them.
+
+    Its first argument is a list of tensors. Only a traced call goes through the dispatcher, whose
+    round trip into C++ and back takes longer than a small op's arithmetic.
+    """
     _library.define(name + schema)
     _library.impl(name, real, "CompositeExplicitAutograd")
     torch.library.register_fake(f"vqafast::{name}", fake, lib=_library)
-    return getattr(torch.ops.vqafast, name).default
+    operator = getattr(torch.ops.vqafast, name).default
+    return lambda tensors, *more: (real if is_eager(tensors) else operator)(tensors, *more)
+
+
+def is_eager(tensors: Iterable[Tensor | None]) -> bool:
+    """Whether these are ordinary tensors, and nothing is recording or transforming operators."""
+    return (
+        not torch.compiler.is_compiling()
+        and not torch._C._len_torch_dispatch_stack()
+        and not torch._C._are_functorch_transforms_active()
+        and not torch._C._is_tracing()
+        and _ORDINARY.issuperset(map(type, tensors))
+    )
 
 
 def _define_launching(

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from vqafast.ops import native
-from vqafast.ops.operators import define, differentiable_gradients, empty_floats
+from vqafast.ops.operators import define, differentiable_gradients, empty_floats, is_eager
 from vqafast.ops.region_attention import reference
 from vqafast.ops.region_attention.interface import Inputs
 from vqafast.ops.region_attention.workload import Outputs, Slopes, Workload
@@ -90,18 +90,18 @@ def _forward(tensors: list[Any], groups: list[Tensor], drop_below: int) -> list[
 
 def _empty_slopes(tensors: list[Any], *_: object) -> list[Tensor]:
     inputs = Inputs(*tensors)
-    (images, regions, _depth), (batch, hidden) = inputs.features.shape, inputs.probe.shape
-    return [
-        inputs.features.new_empty(images * regions, hidden),
-        empty_floats(inputs.probe, batch, hidden),
-        empty_floats(inputs.probe, images, hidden),
-    ]
+    images, (batch, hidden) = inputs.features.shape[0], inputs.probe.shape
+    return [empty_floats(inputs.probe, batch, hidden), empty_floats(inputs.probe, images, hidden)]
 
 
 def _backward(
-    tensors: list[Any], groups: list[Tensor], drop_below: int, saved: list[Tensor]
+    tensors: list[Any],
+    groups: list[Tensor],
+    drop_below: int,
+    saved: list[Tensor],
+    grad_projection: Tensor,
 ) -> list[Tensor]:
-    inputs, slopes = Inputs(*tensors), Slopes(*_empty_slopes(tensors))
+    inputs, slopes = Inputs(*tensors), Slopes(grad_projection, *_empty_slopes(tensors))
     weights, projection, grad_pooled, grad_weights = (tensor.contiguous() for tensor in saved)
     _kernels(inputs.features.device).backward(
         _workload(inputs, groups, drop_below),
@@ -111,7 +111,7 @@ def _backward(
         grad_weights,
         slopes,
     )
-    return list(slopes)
+    return list(slopes[1:])
 
 
 _ARGUMENTS = "Tensor?[] tensors, Tensor[] groups, int drop_below"
@@ -120,7 +120,7 @@ _forward_operator = define(
 )
 _backward_operator = define(
     "region_attention_backward",
-    f"({_ARGUMENTS}, Tensor[] saved) -> Tensor[]",
+    f"({_ARGUMENTS}, Tensor[] saved, Tensor(a!) grad_projection) -> Tensor[]",
     _backward,
     _empty_slopes,
 )
@@ -146,11 +146,15 @@ class _FusedAttention(torch.autograd.Function):
                 [grad_pooled, grad_weights],
             )
         inputs = Inputs(*tensors)
-        grad_projection, grad_probe, grad_bias_by_image = _backward_operator(
+        # The projection is the step's largest activation, so its last use overwrites it.
+        last_use = is_eager(tensors) and not torch._C._autograd._get_current_graph_task_keep_graph()
+        grad_projection = projection if last_use else torch.empty_like(projection)
+        grad_probe, grad_bias_by_image = _backward_operator(
             tensors,
             [image_index, order, starts],
             ctx.drop_below,
             [weights, projection, grad_pooled, grad_weights],
+            grad_projection,
         )
         features = inputs.features
         grad_features = grad_weight = grad_bias = None

@@ -34,5 +34,6 @@ class Outputs(NamedTuple):
 
 class Slopes(NamedTuple):
     grad_projection: Tensor
+    """May be the projection's own memory."""
     grad_probe: Tensor
     grad_bias_by_image: Tensor
