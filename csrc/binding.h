@@ -1,9 +1,10 @@
 // The Python face of an executor: a function for each program, taking keyword arguments. It uses
-// Python's stable ABI and nothing of torch: a tensor arrives as (address, row bytes, dtype).
+// Python's stable ABI and nothing of torch: a tensor is asked for its address and layout.
 #pragma once
 
 #include <Python.h>
 
+#include <memory>
 #include <stdexcept>
 
 #include "programs/cross_entropy.h"
@@ -35,13 +36,52 @@ auto convert_argument(const char* name, Convert convert) {
   return value;
 }
 
+struct Release {
+  void operator()(PyObject* object) const { Py_DECREF(object); }
+};
+using Owned = std::unique_ptr<PyObject, Release>;
+
+inline Owned owned(PyObject* result) {
+  if (!result) throw PythonError{};
+  return Owned(result);
+}
+
+// Asking a tensor about itself from here is quicker than from Python.
+struct TensorNames {
+  PyObject* data_ptr = PyUnicode_InternFromString("data_ptr");
+  PyObject* stride = PyUnicode_InternFromString("stride");
+  PyObject* dtype = PyUnicode_InternFromString("dtype");
+  PyObject* dtype_codes = PyUnicode_InternFromString("dtype_codes");
+};
+
+inline Owned call_method(PyObject* object, PyObject* name) {
+  return owned(PyObject_CallMethodObjArgs(object, name, nullptr));
+}
+
 template <>
 inline Tensor read_argument(const char* name) {
-  return convert_argument(name, [](PyObject* given) {
-    long long address = 0, row_bytes = 0;
-    int dtype = 0;
-    if (given != Py_None) PyArg_ParseTuple(given, "LLi", &address, &row_bytes, &dtype);
-    return Tensor{(char*)address, row_bytes, Dtype(dtype)};
+  return convert_argument(name, [name](PyObject* given) {
+    static const TensorNames names;
+    if (given == Py_None) return Tensor{};
+    Owned strides = call_method(given, names.stride);
+    const auto stride = [&](int axis) {
+      return axis < PyTuple_Size(strides.get())
+                 ? PyLong_AsLongLong(PyTuple_GetItem(strides.get(), axis))
+                 : 1;
+    };
+    if (PyTuple_Size(strides.get()) == 2 && stride(1) != 1) {
+      // The arguments keep the copy alive.
+      const Owned copy = owned(PyObject_CallMethod(given, "contiguous", nullptr));
+      if (PyDict_SetItemString(current_arguments, name, given = copy.get())) throw PythonError{};
+      strides = call_method(given, names.stride);
+    }
+    const Owned codes = owned(PyObject_GetItem(current_arguments, names.dtype_codes));
+    const Owned code =
+        owned(PyObject_GetItem(codes.get(), owned(PyObject_GetAttr(given, names.dtype)).get()));
+    const Dtype dtype = Dtype(PyLong_AsLong(code.get()));
+    const int bytes = dtype == Dtype::kInt64 ? 8 : dtype == Dtype::kFloat32 ? 4 : 2;
+    const auto address = (char*)PyLong_AsVoidPtr(call_method(given, names.data_ptr).get());
+    return Tensor{address, stride(0) * bytes, dtype};
   });
 }
 

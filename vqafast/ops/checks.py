@@ -29,7 +29,7 @@ class Checker:
         tensor = self._placed(name, tensor, dimensions)
         if tensor.is_floating_point() or tensor.dtype == torch.bool:
             raise TypeError(f"{name} must hold integers, not {tensor.dtype}")
-        return tensor.long()
+        return tensor if tensor.dtype == torch.int64 else tensor.long()
 
     def ids(self, name: str, tensor: Tensor | None, dimensions: str, into: str) -> Tensor:
         """Integers that index the dimension `into`."""
@@ -45,20 +45,20 @@ class Checker:
         if value.numel() != 1:
             raise ValueError(f"{name} must be one number, not of shape {list(value.shape)}")
         value = value.reshape(()) if value.dim() else value
-        return self.table(name, value.to(like.device), "")
+        value = value if value.device == like.device else value.to(like.device)
+        return value if value.is_floating_point() else value.float()
 
     def _placed(self, name: str, tensor: Tensor | None, dimensions: str) -> Tensor:
         if not isinstance(tensor, Tensor):
             raise TypeError(f"{name} must be a tensor, not {type(tensor).__name__}")
+        device, shape, sizes = tensor.device, tensor.shape, self.sizes
         if self.device is None:
-            self.device, self._first_name = tensor.device, name
-        if tensor.device != self.device:
-            raise ValueError(
-                f"{name} is on {tensor.device}, but {self._first_name} is on {self.device}"
-            )
-        fits = tensor.dim() == len(dimensions)
-        for letter, size in zip(dimensions, tensor.shape, strict=False):
-            fits = fits and self.sizes.setdefault(letter, size) == size
+            self.device, self._first_name = device, name
+        elif device != self.device:
+            raise ValueError(f"{name} is on {device}, but {self._first_name} is on {self.device}")
+        fits = len(shape) == len(dimensions)
+        for axis, letter in enumerate(dimensions if fits else ""):
+            fits = fits and sizes.setdefault(letter, shape[axis]) == shape[axis]
         if not fits:
             known = ", ".join(
                 f"{letter}={self.sizes[letter]}" if letter in self.sizes else letter
@@ -77,7 +77,7 @@ def check_range(name: str, integers: Tensor, lowest: int, highest: int) -> None:
     """Raises where the values can be looked at; elsewhere the kernels answer a bad id with NaN."""
     if not can_look_at(integers) or integers.numel() == 0:
         return
-    least, most = (int(bound) for bound in integers.aminmax())
+    least, most = map(int, integers.aminmax())
     if least < lowest or most > highest:
         found = least if least < lowest else most
         raise IndexError(f"{name} must lie between {lowest} and {highest}, but holds {found}")

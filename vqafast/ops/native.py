@@ -11,7 +11,6 @@ from torch import Tensor
 
 FLOAT_DTYPES = (torch.float32, torch.bfloat16, torch.float16)
 DTYPE_CODES = {dtype: code for code, dtype in enumerate((*FLOAT_DTYPES, torch.int64))}
-_PLAIN = frozenset((type(None), bool, int, float))
 # Enough to fill any card, and a bound on the scratch that wide rows take.
 _MOST_GROUPS = 2048
 
@@ -91,18 +90,7 @@ def launch(
 
     Tensors have at most two dimensions, and those written to have adjacent columns.
     """
-    # An address does not keep its tensor alive, and the caller's may be a temporary.
-    alive = []
-    for name, value in arguments.items():
-        # Most arguments are plain, and testing for a tensor is the slower test.
-        if type(value) not in _PLAIN and isinstance(value, Tensor):
-            strides = value.stride()
-            if len(strides) == 2 and strides[1] != 1 and value.shape[1] != 1:
-                value = value.contiguous()
-                strides = value.stride()
-            alive.append(value)
-            arguments[name] = _describe(value, strides)
-    arguments.update(rows=rows, scratch_width=scratch_width)
+    arguments.update(rows=rows, scratch_width=scratch_width, dtype_codes=DTYPE_CODES)
     LAUNCHERS[device.type](
         program, device, groups or min(rows, _MOST_GROUPS), scratch_width, arguments
     )
@@ -126,15 +114,10 @@ def _launch_cuda(
         groups=groups,
         device=device.index or 0,
         stream=torch.cuda.current_stream(device).cuda_stream,
-        workspace=None if workspace is None else _describe(workspace, workspace.stride()),
+        workspace=workspace,
     )
     with torch.cuda.device(device):
         getattr(_cuda_module(), program)(arguments)
 
 
 LAUNCHERS = {"cpu": _launch_cpu, "cuda": _launch_cuda}
-
-
-def _describe(tensor: Tensor, strides: tuple[int, ...]) -> tuple[int, int, int]:
-    dtype = tensor.dtype
-    return tensor.data_ptr(), strides[0] * dtype.itemsize if strides else 0, DTYPE_CODES[dtype]
