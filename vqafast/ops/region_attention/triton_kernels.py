@@ -254,5 +254,7 @@ def projection_gradients(
         total += kept * asks[None, :]
         tl.store(grad_probe + question * hidden + columns, tl.sum(kept * values, 0), mask=column_in)
     total = tl.where(values <= 0, 0.0, total)
+    # The gradient may overwrite the projection, which another warp could still be reading.
+    tl.debug_barrier()
     tl.store(grad_projection + places, total.to(grad_projection.dtype.element_ty), mask=inside)
     tl.store(grad_bias_by_image + image * hidden + columns, tl.sum(total, 0), mask=column_in)
