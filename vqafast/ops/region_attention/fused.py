@@ -88,10 +88,14 @@ def _forward(tensors: list[Any], groups: list[Tensor], drop_below: int) -> list[
     return list(outputs)
 
 
-def _empty_slopes(tensors: list[Any], *_: object) -> list[Tensor]:
+def _empty_slopes(tensors: list[Any], *_: object, reused: Tensor | None = None) -> list[Tensor]:
     inputs = Inputs(*tensors)
-    images, (batch, hidden) = inputs.features.shape[0], inputs.probe.shape
-    return [empty_floats(inputs.probe, batch, hidden), empty_floats(inputs.probe, images, hidden)]
+    (images, regions, _depth), (batch, hidden) = inputs.features.shape, inputs.probe.shape
+    return [
+        inputs.features.new_empty(images * regions, hidden) if reused is None else reused,
+        empty_floats(inputs.probe, batch, hidden),
+        empty_floats(inputs.probe, images, hidden),
+    ]
 
 
 def _backward(
@@ -99,10 +103,11 @@ def _backward(
     groups: list[Tensor],
     drop_below: int,
     saved: list[Tensor],
-    grad_projection: Tensor,
+    overwrite: bool = False,
 ) -> list[Tensor]:
-    inputs, slopes = Inputs(*tensors), Slopes(grad_projection, *_empty_slopes(tensors))
     weights, projection, grad_pooled, grad_weights = (tensor.contiguous() for tensor in saved)
+    inputs = Inputs(*tensors)
+    slopes = Slopes(*_empty_slopes(tensors, reused=projection if overwrite else None))
     _kernels(inputs.features.device).backward(
         _workload(inputs, groups, drop_below),
         weights,
@@ -111,7 +116,7 @@ def _backward(
         grad_weights,
         slopes,
     )
-    return list(slopes[1:])
+    return list(slopes)
 
 
 _ARGUMENTS = "Tensor?[] tensors, Tensor[] groups, int drop_below"
@@ -120,7 +125,7 @@ _forward_operator = define(
 )
 _backward_operator = define(
     "region_attention_backward",
-    f"({_ARGUMENTS}, Tensor[] saved, Tensor(a!) grad_projection) -> Tensor[]",
+    f"({_ARGUMENTS}, Tensor[] saved) -> Tensor[]",
     _backward,
     _empty_slopes,
 )
@@ -148,13 +153,12 @@ class _FusedAttention(torch.autograd.Function):
         inputs = Inputs(*tensors)
         # The projection is the step's largest activation, so its last use overwrites it.
         last_use = is_eager(tensors) and not torch._C._autograd._get_current_graph_task_keep_graph()
-        grad_projection = projection if last_use else torch.empty_like(projection)
-        grad_probe, grad_bias_by_image = _backward_operator(
+        compute = functools.partial(_backward, overwrite=True) if last_use else _backward_operator
+        grad_projection, grad_probe, grad_bias_by_image = compute(
             tensors,
             [image_index, order, starts],
             ctx.drop_below,
             [weights, projection, grad_pooled, grad_weights],
-            grad_projection,
         )
         features = inputs.features
         grad_features = grad_weight = grad_bias = None
