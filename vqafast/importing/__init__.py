@@ -1,0 +1,1 @@
+"""Turns the research code's checkpoints into runs."""
