@@ -103,7 +103,7 @@ def test_types_are_printed_as_text(tmp_path, capsys):
     [
         ([1], "1 annotated questions are missing (ids 2)"),
         ([1, 2, 9], "unknown questions (ids 9)"),
-        ([1, 2, 2], "repeated: 2"),
+        ([1, 2, 2], "repeated (ids 2)"),
     ],
 )
 def test_results_must_answer_each_question_once(tmp_path, capsys, ids, message):

@@ -12,7 +12,7 @@ from tests.samples import annotation, fails, flat, loader_of, regions_of, tsv_li
 from vqafast.data.batches import labels_of
 from vqafast.data.dataset import Dataset
 from vqafast.data.features.hdf5 import write_hdf5
-from vqafast.data.features.image import image_key
+from vqafast.data.features.names import image_key
 from vqafast.data.prepare import prepare
 from vqafast.errors import VqaError
 
@@ -176,15 +176,15 @@ def test_glove(tmp_path):
 GOOD_LINE = tsv_line(1, regions_of(1))
 FAULTS = [
     ("train.json", None, "train.json: No such file"),
-    ("train.json", "", "train.json: Input data was truncated"),
+    ("train.json", "", "train.json holds no records"),
     ("train.json", json.dumps(TRAIN)[:-20], "train.json: Input data was truncated"),
     ("train.json", "[]", "train.json holds no records"),
-    ("train.json", "[" * 100_000, "train.json: maximum recursion"),
+    ("train.json", "[" * 100_000, "train.json: its values are nested too deeply"),
     ("train.json", '{"a": 1}', "neither a list of records"),
-    ("train.json", [flat(1), 5], "train.json, record 2: Expected `object"),
+    ("train.json", [flat(1), 5], "train.json, record 2: it is of type int"),
     ("train.json", [flat(1), flat(1)], "record 2: question id 1 is used twice"),
     ("train.json", [flat(1, answer=None)], "1 questions have no answers (ids 1)"),
-    ("train.json", [flat(1, answer=" ")], 'record 1: "answer" is empty'),
+    ("train.json", [flat(1, answer=" ")], "1 questions have no answers (ids 1)"),
     ("train.json", [flat(1, answer=[["x"]])], 'record 1: "answer" is a list'),
     ("train.json", [flat(1, answer=["x"] * 101)], "101 answers"),
     ("train.json", [flat(1, question="x" * 10_001)], "longer than 10,000 characters"),
@@ -203,7 +203,11 @@ FAULTS = [
     ("train.json", TEST, "every training question is also a test question"),
     ("features.tsv", None, "features.tsv: No such file"),
     ("features.tsv", "", "hold no images"),
-    ("features.tsv", GOOD_LINE + GOOD_LINE[:-9], "features.tsv, line 2: the row is truncated"),
+    (
+        "features.tsv",
+        GOOD_LINE + tsv_line(2, regions_of(2))[:-9],
+        "features.tsv, line 2: the row is truncated",
+    ),
     ("features.tsv", GOOD_LINE + "2\t640\r\n", "line 2: 2 tab-separated columns"),
     (
         "features.tsv",
@@ -218,7 +222,7 @@ FAULTS = [
     ("features.tsv", tsv_line(1, np.full((3, 8), np.nan)), "not finite"),
     ("features.tsv", tsv_line(1, np.full((3, 8), -1e5)), "beyond float16's range"),
     ("features.tsv", tsv_line(1, np.zeros((3, 8))), "all-zero"),
-    ("features.tsv", tsv_line(1, np.ones((129, 8))), "129 regions"),
+    ("features.tsv", tsv_line(1, np.ones((1001, 8))), "1,001 regions"),
     (
         "glove.txt",
         "the 1 2\ncat 1\n",
@@ -250,6 +254,6 @@ def test_an_existing_dataset_is_never_replaced(tmp_path):
 
 
 def test_a_newer_format_is_refused(tmp_path):
-    write(prepared(tmp_path).folder / "dataset.json", {"format_version": 2})
-    with pytest.raises(VqaError, match="format version 2"):
+    write(prepared(tmp_path).folder / "dataset.json", {"format_version": 3})
+    with pytest.raises(VqaError, match="format version 3"):
         Dataset(tmp_path / "out")

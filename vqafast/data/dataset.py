@@ -1,5 +1,6 @@
 """The prepared dataset on disk. docs/formats.md describes the layout."""
 
+import os
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,14 +12,14 @@ import safetensors.numpy
 from numpy.typing import NDArray
 from safetensors import SafetensorError
 
-from vqafast.data.features.store import FeatureStore
+from vqafast.data.features.store import FeatureStore, is_store
 from vqafast.data.references import References
 from vqafast.data.tables import QuestionId
 from vqafast.data.vocabulary import Vocabulary
 from vqafast.errors import VqaError
 from vqafast.files import PathLike, check_format_version, read_json, reading, write_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FEATURES_FOLDER = "features"
 _MANIFEST, _WORD_VECTORS = "dataset.json", "word_vectors.safetensors"
 
@@ -44,7 +45,12 @@ class _Manifest(msgspec.Struct):
     format_version: int
     vocabulary: Vocabulary
     features: str
+    """The store's folder, from the dataset's."""
     has_word_vectors: bool
+    # Format version 1 has neither of these.
+    features_fingerprint: str | None = None
+    shared_features: str | None = None
+    """The whole path of a store that lies outside the dataset."""
 
 
 class _Texts(msgspec.Struct):
@@ -53,6 +59,10 @@ class _Texts(msgspec.Struct):
     question_types: list[str | None]
     answer_types: list[str | None]
     answer_texts: list[str]
+
+
+def is_dataset(folder: Path) -> bool:
+    return (folder / _MANIFEST).is_file() and (folder / "train.safetensors").is_file()
 
 
 class Dataset:
@@ -71,7 +81,21 @@ class Dataset:
 
     @cached_property
     def features(self) -> FeatureStore:
-        return FeatureStore(self.folder / self._manifest.features)
+        manifest, own = self._manifest, self.folder / FEATURES_FOLDER
+        places = [own, self.folder / manifest.features, Path(manifest.shared_features or own)]
+        stores = [place for place in dict.fromkeys(places) if is_store(place)]
+        for store in map(FeatureStore, stores):
+            if manifest.features_fingerprint in (None, store.fingerprint):
+                return store
+        fault = (
+            f"{stores[0].resolve()} now holds other features than"
+            if stores
+            else f"{places[-1]} no longer holds the features that"
+        )
+        raise VqaError(
+            f"{fault} {self.folder} was prepared with; copy or link those to {own}, "
+            "or prepare the dataset again"
+        )
 
     @cached_property
     def word_vectors(self) -> NDArray[np.float32] | None:
@@ -132,9 +156,22 @@ def write_split(
 
 
 def write_manifest(
-    folder: Path, vocabulary: Vocabulary, word_vectors: NDArray[np.float32] | None
+    folder: Path,
+    vocabulary: Vocabulary,
+    word_vectors: NDArray[np.float32] | None,
+    store: FeatureStore,
 ) -> None:
     if word_vectors is not None:
         (folder / _WORD_VECTORS).write_bytes(safetensors.numpy.save({"vectors": word_vectors}))
-    manifest = _Manifest(FORMAT_VERSION, vocabulary, FEATURES_FOLDER, word_vectors is not None)
+    # With both paths, the dataset may move alone or together with a store that it shares.
+    whole = str(store.folder.resolve())
+    relative = os.path.relpath(whole, folder.resolve())
+    manifest = _Manifest(
+        FORMAT_VERSION,
+        vocabulary,
+        relative,
+        word_vectors is not None,
+        store.fingerprint,
+        None if relative == FEATURES_FOLDER else whole,
+    )
     write_json(folder / _MANIFEST, manifest)

@@ -10,15 +10,17 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from vqafast.console import track
-from vqafast.data.features.hdf5 import write_hdf5
-from vqafast.data.features.image import PICTURE_SUFFIXES, image_key
+from vqafast.data.features.hdf5 import add_geometry, write_hdf5
+from vqafast.data.features.image import Size
+from vqafast.data.features.names import PICTURE_SUFFIXES, image_key
+from vqafast.data.pictures import read_picture
 from vqafast.devices import choose_device
 from vqafast.errors import VqaError
-from vqafast.files import PathLike, refuse_to_overwrite, staged
+from vqafast.files import PathLike, files_under, refuse_to_overwrite, staged
 
 try:
     import timm
-    from PIL import Image, ImageOps
+    from PIL import Image
 except ImportError as error:
     raise VqaError(f'extract needs its extra: pip install ".[extract]" ({error})') from error
 
@@ -42,7 +44,10 @@ def extract(
     place = choose_device(device)
     network = _network(model, place)
     with staged(Path(out)) as draft:
-        write_hdf5(draft, names, _grids(network, [folder / name for name in names], place), model)
+        sizes: list[Size] = []
+        grids = _grids(network, [folder / name for name in names], place, sizes)
+        write_hdf5(draft, names, grids, model)
+        add_geometry(draft, sizes, np.stack([grid_boxes(*size) for size in sizes]))
     return len(names)
 
 
@@ -51,8 +56,14 @@ def picture_features(
 ) -> NDArray[np.float16]:
     """[36, width]: what `extract` stores for one picture, its grid's cells row by row."""
     place = choose_device(device)
-    (grids,) = _grids(_network(model, place), [Path(picture)], place)
+    (grids,) = _grids(_network(model, place), [Path(picture)], place, [])
     return grids[0]
+
+
+def grid_boxes(width: int, height: int) -> NDArray[np.float32]:
+    """[36, 4]: x1, y1, x2, y2 of the grid's cells."""
+    y, x = np.divmod(np.arange(GRID * GRID), GRID)
+    return (np.stack([x, y, x + 1, y + 1], 1) / GRID * ([width, height] * 2)).astype(np.float32)
 
 
 def _network(model: str, device: torch.device) -> nn.Module:
@@ -66,11 +77,9 @@ def _picture_names(folder: Path) -> list[str]:
     if not folder.is_dir():
         raise VqaError(f"{folder} is not a folder")
     by_key: dict[str, str] = {}
-    for path in sorted(folder.rglob("*")):
-        relative = path.relative_to(folder)
-        hidden = any(part.startswith(".") for part in relative.parts)
-        if path.suffix.lower() in PICTURE_SUFFIXES and not path.is_dir() and not hidden:
-            name = relative.as_posix()
+    for path in files_under(folder):
+        if path.suffix.lower() in PICTURE_SUFFIXES:
+            name = path.relative_to(folder).as_posix()
             if (other := by_key.setdefault(image_key(name), name)) != name:
                 raise VqaError(
                     f"{folder}: questions could not tell {other} from {name}; rename one"
@@ -81,27 +90,22 @@ def _picture_names(folder: Path) -> list[str]:
 
 
 def _grids(
-    network: nn.Module, paths: list[Path], device: torch.device
+    network: nn.Module, paths: list[Path], device: torch.device, sizes: list[Size]
 ) -> Iterator[NDArray[np.float16]]:
+    """Batches of features. Each picture's size is added to `sizes` as it is read."""
     config = timm.data.resolve_model_data_config(network)
     mean, spread = (torch.tensor(config[key], device=device) for key in ("mean", "std"))
     for start in track(range(0, len(paths), _BATCH), "Extracting"):
-        pixels = torch.stack([_pixels(path) for path in paths[start : start + _BATCH]]).to(device)
+        pictures = [_pixels(path) for path in paths[start : start + _BATCH]]
+        sizes += [size for _, size in pictures]
+        pixels = torch.stack([squeezed for squeezed, _ in pictures]).to(device)
         with torch.inference_mode():
             maps = network.forward_features(((pixels - mean) / spread).permute(0, 3, 1, 2))  # type: ignore[operator]
         yield F.adaptive_avg_pool2d(maps, GRID).flatten(2).mT.half().cpu().numpy()
 
 
-def _pixels(path: Path) -> Tensor:
-    """[SIDE, SIDE, 3] between 0 and 1. The picture is squeezed, so that none of it is cut off."""
-    try:
-        with Image.open(path) as file:
-            picture = ImageOps.exif_transpose(file)
-            if picture.mode.startswith(("I", "F")):
-                # Converting 16-bit scans straight to RGB would clip them to white.
-                grey = np.asarray(picture, np.float32)
-                picture = Image.fromarray(255 * (grey - grey.min()) / (np.ptp(grey) or 1))
-            picture = picture.convert("RGB").resize((SIDE, SIDE), Image.Resampling.BICUBIC)
-    except (OSError, ValueError, Image.DecompressionBombError) as error:
-        raise VqaError(f"{path} cannot be read as a picture: {error}") from error
-    return torch.from_numpy(np.asarray(picture, np.float32) / 255)
+def _pixels(path: Path) -> tuple[Tensor, Size]:
+    """[SIDE, SIDE, 3] between 0 and 1, squeezed so that nothing is cut off; and the size before."""
+    picture = read_picture(path)
+    squeezed = picture.resize((SIDE, SIDE), Image.Resampling.BICUBIC)
+    return torch.from_numpy(np.asarray(squeezed, np.float32) / 255), picture.size

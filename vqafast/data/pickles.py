@@ -12,6 +12,11 @@ from vqafast.errors import VqaError
 from vqafast.files import PathLike, reading
 
 
+def is_pickle(name: str, content: bytes) -> bool:
+    """The oldest protocols have no signature, and go by their file's name."""
+    return content.startswith(pickle.PROTO) or name.lower().endswith((".pkl", ".pickle"))
+
+
 def load_pickle(path: PathLike) -> Any:
     """The lists, dicts, sets, numbers, texts and arrays of a Python 2 or 3 pickle."""
     with reading(path):

@@ -3,30 +3,32 @@
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
-from vqafast.data.tables import QuestionId, Row, RowError, as_text, parse_rows, question_id_of
+from vqafast.data.features.names import Names, may_be_one_image
+from vqafast.data.tables.answers import AnswerReader
+from vqafast.data.tables.columns import Columns, Filter, Layout, Pairs
+from vqafast.data.tables.rows import read_rows
+from vqafast.data.tables.values import QuestionId, Row, RowError, as_id, as_text, first_value
 from vqafast.errors import VqaError, some
-
-MOST_ANSWERS = 100
-MOST_CHARACTERS = 10_000
-_IMAGE_FIELDS = ("image_name", "img_name", "image", "image_id", "img_id")
 
 
 class Question(msgspec.Struct, gc=False):
     text: str
-    images: tuple[str, ...]
-    """Every name or id that the record gives its one picture."""
+    images: Names
+    has_own_id: bool = True
+    """If not, its id is its place in the split."""
 
 
 class Annotation(msgspec.Struct, gc=False):
     answers: tuple[str, ...]
+    """Empty for a question that came without answers."""
     main_answer: str | None
     question_type: str | None
     answer_type: str | None
-    images: tuple[str, ...]
+    images: Names
 
 
 class Example(msgspec.Struct, gc=False):
@@ -36,108 +38,200 @@ class Example(msgspec.Struct, gc=False):
 
 
 Part = TypeVar("Part", Question, Annotation)
+_UNANSWERED = Annotation((), None, None, None, ())
 
 
-def read_examples(paths: Sequence[Path]) -> list[Example]:
-    """Every question of these files, joined by id to its annotation."""
-    questions, annotations = _read_parts(paths)
-    names = ", ".join(map(str, paths))
-    if unanswered := [key for key in questions if key not in annotations]:
-        raise VqaError(
-            f"{names}: {len(unanswered):,} questions have no answers (ids {some(unanswered)}); "
-            "give the annotations file with the questions"
-        )
+def read_questions(
+    paths: Sequence[Path],
+    *,
+    columns: Pairs | Columns = (),
+    where: Pairs = (),
+    answer_separator: str | None = None,
+) -> list[Example]:
+    """Every question of these files, joined by id to its annotation if it has one."""
+    parts = _Parts(paths, columns, where, answer_separator)
+    questions, annotations = parts.questions, parts.annotations
     if unasked := [key for key in annotations if key not in questions]:
         raise VqaError(
-            f"{names}: {len(unasked):,} annotations have no question (ids {some(unasked)}); "
-            "give the questions file with the annotations"
+            f"{names_of(paths)}: {len(unasked):,} annotations have no question "
+            f"(ids {some(unasked)}); give the questions file with the annotations, or name the "
+            "column with --columns question=NAME"
         )
-    examples = [Example(key, question, annotations[key]) for key, question in questions.items()]
+    examples = [
+        Example(key, question, annotations.get(key) or parts.unanswered.get(key, _UNANSWERED))
+        for key, question in questions.items()
+    ]
     if crossed := [example.question_id for example in examples if _images_differ(example)]:
         raise VqaError(
-            f"{names}: question and annotation name different images for ids {some(crossed)}; "
-            "the files do not belong together"
+            f"{names_of(paths)}: {len(crossed):,} questions and their annotations name different "
+            f"images for ids {some(crossed)}; give files of the same release and split"
         )
     return examples
 
 
-def read_questions(paths: Sequence[Path]) -> list[Example]:
-    """Every question of these files. Those without answers have an annotation with none."""
-    questions, annotations = _read_parts(paths)
-    unanswered = Annotation((), None, None, None, ())
-    return [Example(key, one, annotations.get(key, unanswered)) for key, one in questions.items()]
+def read_examples(paths: Sequence[Path], **options: Any) -> list[Example]:
+    """As `read_questions`, where every question must have answers."""
+    return answered(read_questions(paths, **options), paths)
 
 
-def read_annotations(paths: Sequence[Path]) -> dict[QuestionId, Annotation]:
-    annotations = _read_parts(paths)[1]
-    if not annotations:
-        raise VqaError(f"{', '.join(map(str, paths))}: no record has answers")
-    return annotations
+def answered(examples: list[Example], paths: Sequence[Path], drop: bool = False) -> list[Example]:
+    """Refuses the questions without answers or, with `drop`, leaves them out."""
+    kept = [example for example in examples if example.annotation.answers]
+    if not kept or (len(kept) < len(examples) and not drop):
+        lacking = [example for example in examples if not example.annotation.answers]
+        remedy = (
+            "add their answers, or leave them out with --drop-incomplete"
+            if kept
+            else "give the annotations file too, or name the column with --columns answer=NAME"
+        )
+        raise VqaError(
+            f"{names_of(paths)}: {len(lacking):,} questions have no answers "
+            f"(ids {some([example.question_id for example in lacking])}), such as "
+            f"{lacking[0].question.text[:60]!r}; {remedy}"
+        )
+    return kept
+
+
+def read_annotations(
+    paths: Sequence[Path],
+    *,
+    columns: Pairs = (),
+    where: Pairs = (),
+    answer_separator: str | None = None,
+) -> dict[QuestionId, Annotation]:
+    """Those of every question in these files; one that came without answers has none."""
+    parts = _Parts(paths, columns, where, answer_separator, needs_images=False)
+    if not parts.annotations:
+        raise VqaError(
+            f"{names_of(paths)}: no record has answers; give the annotations file, or name the "
+            "column with --columns answer=NAME"
+        )
+    return dict.fromkeys(parts.questions, _UNANSWERED) | parts.unanswered | parts.annotations
+
+
+def names_of(paths: Sequence[Path]) -> str:
+    return ", ".join(map(str, paths))
 
 
 def _images_differ(example: Example) -> bool:
-    annotated = example.annotation.images
-    return bool(annotated) and set(annotated).isdisjoint(example.question.images)
+    annotated, asked = example.annotation.images, example.question.images
+    return bool(annotated) and not may_be_one_image(annotated, asked)
 
 
-def _read_parts(
-    paths: Sequence[Path],
-) -> tuple[dict[QuestionId, Question], dict[QuestionId, Annotation]]:
-    questions: dict[QuestionId, Question] = {}
-    annotations: dict[QuestionId, Annotation] = {}
+class _Parts:
+    """The questions and the annotations of some files. A flat record is one of each."""
 
-    def add(row: Row) -> None:
-        asks, answers = "question" in row, "answers" in row or "answer" in row
-        if not asks and not answers:
-            raise RowError(f'it has neither "question" nor "answer", only {some(list(row), 8)}')
-        key = question_id_of(row)
-        if key is None and not (asks and answers):
-            raise RowError(f'it has no "question_id" and no "{"answer" if asks else "question"}"')
-        key = len(questions) if key is None else key
-        images = tuple(_text(row[field], field).strip() for field in _IMAGE_FIELDS if field in row)
-        if asks:
-            _add_once(questions, key, _question(row, images))
-        if answers:
-            _add_once(annotations, key, _annotation(row, images))
+    def __init__(
+        self,
+        paths: Sequence[Path],
+        columns: Pairs | Columns,
+        where: Pairs,
+        separator: str | None,
+        needs_images: bool = True,
+    ) -> None:
+        self._needs_images = needs_images
+        self.questions: dict[QuestionId, Question] = {}
+        self.annotations: dict[QuestionId, Annotation] = {}
+        self.unanswered: dict[QuestionId, Annotation] = {}
+        """The types of questions that have no answers."""
+        self._columns = columns if isinstance(columns, Columns) else Columns(columns)
+        self._filter, self._answers = Filter(where), AnswerReader(separator)
+        self._passed_questions: set[QuestionId] = set()
+        self._passed_annotations: set[QuestionId] = set()
+        for path in paths:
+            read_rows(path, self._columns, self._add)
+        self._filter.check_all_seen(names_of(paths))
+        if self._columns is not columns:
+            self._columns.check_all_seen()
+        # Where the filter left out half a record, the other half goes too.
+        for key in self._passed_questions - self.questions.keys():
+            self.annotations.pop(key, None)
+        for key in self._passed_annotations - self.annotations.keys():
+            self.questions.pop(key, None)
+        if not self.questions and not self.annotations:
+            raise VqaError(f"{names_of(paths)}: no record meets every condition of --where")
 
-    for path in paths:
-        if not sum(1 for _ in parse_rows(path, add)):
-            raise VqaError(f"{path} holds no records")
-    return questions, annotations
+    def _add(self, row: Row) -> None:
+        layout = self._columns.layout(tuple(row))
+        given_id = first_value(row, layout.id)
+        key = len(self.questions) if given_id is None else as_id(given_id)
+        if self._filter.wanted and not self._passes(row, layout, key):
+            return
+        answers = self._answers(row, layout)
+        text = first_value(row, layout.question)
+        if text is None:
+            _check_annotation_alone(row, layout, given_id is not None, bool(answers))
+        images = _images(row, layout)
+        if text is not None:
+            question = Question(_question_text(text), images, given_id is not None)
+            if not images and self._needs_images:
+                raise RowError(
+                    f"it names no image under any of {some(list(row), 8)}; fill it in, or name "
+                    "the column with --columns image=NAME"
+                )
+            _add_once(self.questions, key, question)
+        if answers or text is None or layout.question_type or layout.answer_type:
+            annotation = Annotation(
+                answers,
+                _name(row, layout.main_answer),
+                _name(row, layout.question_type),
+                _name(row, layout.answer_type),
+                images,
+            )
+            if answers:
+                _add_once(self.annotations, key, annotation)
+            else:
+                self.unanswered[key] = annotation
+
+    def _passes(self, row: Row, layout: Layout, key: QuestionId) -> bool:
+        is_half = not (layout.question and (layout.answer or layout.answers))
+        keeps = self._filter.keeps(row, may_lack=is_half)
+        if is_half and not keeps:
+            (self._passed_questions if layout.question else self._passed_annotations).add(key)
+        return keeps
+
+
+def _check_annotation_alone(row: Row, layout: Layout, has_id: bool, has_answers: bool) -> None:
+    if layout.question and not (has_id and has_answers and row[layout.question[0]] is None):
+        raise RowError('"question" is empty; fill it in or delete the record')
+    if not has_id or not (has_answers or layout.answer or layout.answers):
+        raise RowError(
+            f'it has no "question", nor "question_id" with "answer", only {some(list(row), 8)}; '
+            "name its columns, as in --columns question=NAME"
+        )
 
 
 def _add_once(parts: dict[QuestionId, Part], key: QuestionId, part: Part) -> None:
     if parts.setdefault(key, part) is not part:
-        raise RowError(f"question id {key} is used twice")
+        raise RowError(
+            f"question id {some([key])} is used twice; give each question one record, or have "
+            "them numbered with --columns id="
+        )
 
 
-def _question(row: Row, images: tuple[str, ...]) -> Question:
-    text = _text(row["question"], "question")
-    if not text.strip():
-        raise RowError('"question" is empty')
-    if not any(images):
-        raise RowError(f"it names no image under any of {', '.join(_IMAGE_FIELDS)}")
-    return Question(text, images)
-
-
-def _annotation(row: Row, images: tuple[str, ...]) -> Annotation:
-    given = row.get("answers", row.get("answer"))
-    given = given if isinstance(given, list) else [given]
-    if not 1 <= len(given) <= MOST_ANSWERS:
-        raise RowError(f"it has {len(given)} answers, and 1 to {MOST_ANSWERS} are allowed")
-    answers = [_text(one.get("answer") if type(one) is dict else one, "answer") for one in given]
-    if not any(map(str.strip, answers)):
-        raise RowError('"answer" is empty')
-    main, question_type, answer_type = (
-        " ".join(_text(row.get(field, ""), field).split()) or None
-        for field in ("multiple_choice_answer", "question_type", "answer_type")
-    )
-    return Annotation(tuple(answers), main, question_type, answer_type, images)
-
-
-def _text(value: object, field: str) -> str:
-    text = value if type(value) is str else as_text(value, field)
-    if len(text) > MOST_CHARACTERS:
-        raise RowError(f'"{field}" is longer than {MOST_CHARACTERS:,} characters')
-    # Millions of answers share a few spellings.
+def _question_text(value: object) -> str:
+    text = as_text(value, "question")
+    if text.isspace():
+        raise RowError('"question" is empty; fill it in or delete the record')
     return sys.intern(text)
+
+
+def _images(row: Row, layout: Layout) -> Names:
+    names = []
+    for column in layout.image:
+        value = row[column]
+        if type(value) is dict:  # As Hugging Face's datasets export it.
+            value = value.get("path")
+        elif type(value) is list and len(value) == 1:
+            (value,) = value
+        if value is not None:
+            name = str(value) if type(value) is int else as_text(value, column).strip()
+            if name:
+                names.append(sys.intern(name))
+    return tuple(names)
+
+
+def _name(row: Row, columns: list[str]) -> str | None:
+    if (value := first_value(row, columns)) is None:
+        return None
+    return sys.intern(" ".join(as_text(value, columns[0]).split())) or None

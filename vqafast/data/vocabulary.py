@@ -1,5 +1,6 @@
 """Words, answers and question types, all taken from the training questions alone."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cache
@@ -19,10 +20,16 @@ LARGE_DATASET_ANSWER_COUNT = 9
 _OPENING_WORDS = 3
 _LEAST_OPENINGS = 20
 _LEAST_OPENING_SHARE = 0.005
+_CHINESE_MARKS = str.maketrans("\uff0c\uff1f\u3002", "   ")
+_CHINESE_CHARACTER = re.compile("[\u4e00-\u9fff]")
 
 
 def tokenize(text: str) -> list[str]:
     """The research code's rule, which GloVe's entry for "'s" suits."""
+    if not text.isascii():
+        # Chinese has no spaces, so each character is a word. Word processors curl apostrophes.
+        spaced = _CHINESE_CHARACTER.sub(r" \g<0> ", text.translate(_CHINESE_MARKS))
+        text = spaced.replace("\u2019", "'")
     return text.lower().replace(",", "").replace("?", "").replace("'s", " 's").split()
 
 
@@ -56,12 +63,15 @@ class Vocabulary(msgspec.Struct, frozen=True):
 
         return np.array(list(map(type_id, texts, annotated)), np.int32)
 
+    def types_of(self, examples: Sequence[Example]) -> NDArray[np.int32]:
+        return self.type_ids(
+            (example.question.text for example in examples),
+            (example.annotation.question_type for example in examples),
+        )
 
-def build_vocabulary(
-    training: Sequence[Example], min_answer_count: int | None = None
-) -> Vocabulary:
-    if min_answer_count is None:
-        min_answer_count = LARGE_DATASET_ANSWER_COUNT if len(training) >= LARGE_DATASET else 1
+
+def main_answers(examples: Sequence[Example]) -> list[str]:
+    """Each question's annotated main answer, or else its commonest; normalised."""
     normalised = cache(normalise)
 
     def main_answer(annotation: Annotation) -> str:
@@ -69,8 +79,21 @@ def build_vocabulary(
             return normalised(annotation.main_answer)
         return Counter(map(normalised, annotation.answers)).most_common(1)[0][0]
 
-    counts = Counter(main_answer(example.annotation) for example in training)
-    answers = [answer for answer, count in counts.most_common() if count >= min_answer_count]
+    return [main_answer(example.annotation) for example in examples]
+
+
+def build_vocabulary(
+    training: Sequence[Example],
+    min_answer_count: int | None = None,
+    listed_answers: Sequence[str] | None = None,
+) -> Vocabulary:
+    if min_answer_count is None:
+        min_answer_count = LARGE_DATASET_ANSWER_COUNT if len(training) >= LARGE_DATASET else 1
+    if listed_answers is None:
+        counts = Counter(main_answers(training))
+        answers = [answer for answer, count in counts.most_common() if count >= min_answer_count]
+    else:
+        answers = list(dict.fromkeys(map(normalise, listed_answers)))
     # Answers' words are included because MSCD embeds the answers too.
     texts = dict.fromkeys([*(example.question.text for example in training), *answers])
     words = dict.fromkeys(word for text in texts for word in tokenize(text))

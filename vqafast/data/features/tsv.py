@@ -1,51 +1,97 @@
-"""Reads bottom-up attention's TSV: id, width, height, region count, boxes and features."""
+"""Reads the TSV of bottom-up attention and of LXMERT: an image a line, with base64 arrays."""
 
-import binascii
 import io
+import re
 from collections.abc import Iterator
-from pathlib import Path
+from itertools import chain, islice
+from typing import IO, NamedTuple
 
 import numpy as np
 import pybase64
 
-from vqafast.data.features.image import ImageFeatures
+from vqafast.data.features.image import MOST_IMAGE_BYTES, Damaged, Found, ImageFeatures, size_of
 from vqafast.errors import VqaError
-from vqafast.files import reading, streams
+from vqafast.files import Member
 
-MOST_LINE_BYTES = 16 << 20
-_COLUMNS = 6
-_BOX_FLOATS = 4
-
-
-def read_tsv(path: Path) -> Iterator[ImageFeatures]:
-    for name, stream in streams(path):
-        lines = io.BufferedReader(stream, 1 << 20)  # type: ignore[type-var]
-        with reading(name):
-            for number, line in enumerate(iter(lambda: lines.readline(MOST_LINE_BYTES), b""), 1):  # noqa: B023
-                place = f"{name}, line {number}"
-                if len(line) == MOST_LINE_BYTES:
-                    raise VqaError(f"{place}: longer than {MOST_LINE_BYTES >> 20} MB")
-                if not line.isspace() and not line[:16].lower().startswith(b"image_id"):
-                    yield _parse_line(line, place)
+# A row cut at just the wrong place reads as narrower features, so a file's width is taken from
+# the widest of its first rows.
+_FIRST_ROWS = 8
+_BOX_BYTES = 16
+_HEADER = rb"(?i:\W*(?:image|img)_?id\t.*\tfeatures)"
+_START = re.compile(rb"^(?:[^\t\n]+\t[0-9.]+\t[0-9.]+\t|" + _HEADER + rb")", re.MULTILINE)
 
 
-def _parse_line(line: bytes, place: str) -> ImageFeatures:
-    fields = line.rstrip().split(b"\t")
-    if len(fields) != _COLUMNS:
-        raise VqaError(
-            f"{place}: {len(fields)} tab-separated columns instead of {_COLUMNS}; "
-            "--features takes bottom-up TSV or the HDF5 of `vqafast extract`"
-        )
-    name, _, _, count_field, boxes_field, features_field = fields
+class _Layout(NamedTuple):
+    """Columns. The boxes and the features follow the count."""
+
+    width: int
+    height: int
+    regions: int
+
+
+# By the number of columns. ViLBERT's seventh holds class probabilities.
+_LAYOUTS = {6: _Layout(1, 2, 3), 7: _Layout(1, 2, 3), 10: _Layout(2, 1, 7)}
+
+
+def looks_like_tsv(head: bytes) -> bool:
+    return _START.search(head) is not None
+
+
+def read_tsv(file: Member) -> Iterator[Found]:
+    with file.opened() as stream:
+        rows = _rows(file.name, stream)
+        first = list(islice(rows, _FIRST_ROWS))
+        widths = [row.regions.shape[1] for row in first if isinstance(row, ImageFeatures)]
+        if len(first) == _FIRST_ROWS and not widths:
+            raise VqaError(f"{first[0].fault}, and the next rows are no better")  # type: ignore[union-attr]
+        width = max(widths, default=0)
+        for row in chain(first, rows):
+            if isinstance(row, ImageFeatures) and row.regions.shape[1] < width:
+                fault = f"has features of width {row.regions.shape[1]}, but others have {width}"
+                row = Damaged(row.name, f"{row.place}: image {row.name} {fault}: it is truncated")
+            yield row
+
+
+def _rows(name: str, stream: IO[bytes]) -> Iterator[Found]:
+    lines = io.BufferedReader(stream, 1 << 20)  # type: ignore[type-var]
+    for number, line in enumerate(iter(lambda: lines.readline(MOST_IMAGE_BYTES), b""), 1):
+        place = f"{name}, line {number}"
+        if len(line) == MOST_IMAGE_BYTES:
+            raise VqaError(f"{place}: longer than {MOST_IMAGE_BYTES >> 20} MB")
+        if not line.isspace() and not re.match(_HEADER, line[:256]):
+            yield _parse_line(line, place)
+
+
+def _parse_line(line: bytes, place: str) -> Found:
+    fields = _fields(line)
+    name = bytes(fields[0][:1024]).decode("utf-8-sig", "replace").strip()
+    if len(fields) not in _LAYOUTS:
+        expected = "bottom-up's 6 or LXMERT's 10"
+        return Damaged(name, f"{place}: {len(fields)} tab-separated columns instead of {expected}")
+    layout = _LAYOUTS[len(fields)]
     try:
-        count = int(count_field)
-        boxes = pybase64.b64decode(boxes_field, validate=True)
-        features = pybase64.b64decode(features_field, validate=True)
-    except (ValueError, binascii.Error) as error:
-        raise VqaError(f"{place}: the row is truncated or corrupt ({error})") from error
-    region_bytes = 4 * count
-    if count < 1 or len(boxes) != _BOX_FLOATS * region_bytes or len(features) % region_bytes:
-        raise VqaError(f"{place}: the row is truncated, or does not hold {count} regions")
-    return ImageFeatures(
-        name.decode("utf-8-sig"), np.frombuffer(features, "<f4").reshape(count, -1), place
-    )
+        width, height, count = (int(float(fields[column])) for column in layout)
+        boxes, features = (_decoded(fields[layout.regions + offset]) for offset in (1, 2))
+    except (ValueError, OverflowError) as error:
+        return Damaged(name, f"{place}: the row is truncated or corrupt ({str(error)[:80]})")
+    if count < 1 or len(boxes) != _BOX_BYTES * count or len(features) % (4 * count) or not features:
+        return Damaged(name, f"{place}: the row is truncated, or does not hold {count} regions")
+    regions, corners = (np.frombuffer(raw, "<f4").reshape(count, -1) for raw in (features, boxes))
+    return ImageFeatures(name, regions, place, corners, size_of(width, height))
+
+
+def _fields(line: bytes) -> list[memoryview]:
+    """As `split`, which would go through the long last field byte by byte, and copy it."""
+    line = line.rstrip()
+    view, start = memoryview(line), 0
+    fields: list[memoryview] = []
+    while (end := line.find(b"\t", start)) >= 0 and len(fields) < 100:
+        fields.append(view[start:end])
+        start = end + 1
+    return [*fields, view[start:]]
+
+
+def _decoded(field: memoryview) -> bytearray:
+    # The Python 2 writer, run under Python 3, wraps the text as b'...'.
+    text = field[2:-1] if bytes(field[:2]) + bytes(field[-1:]) == b"b''" else field
+    return pybase64.b64decode_as_bytearray(text, validate=True)
