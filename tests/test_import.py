@@ -108,7 +108,7 @@ def test_the_authors_model_gives_the_authors_outputs(shared, tmp_path):
     words, head = [f"w{index}" for index in range(40)], torch.randn(37, 32)
     torch.save(as_rmlvqa(state, head), tmp_path / "model.pth")
     dictionary = write(tmp_path / "dictionary.json", [numbered(words), words])
-    run(*command(tmp_path / "model.pth", dictionary, write(tmp_path / "answers.json", words[:37])))
+    run(*command(tmp_path / "model.pth", dictionary, write(tmp_path / "a.json", ["", *words[:36]])))
 
     model, rows = load_checkpoint(tmp_path / "run")[0], torch.arange(12)
     batch = Batch(golden["features"].float(), None, rows, golden["tokens"], 0 * rows)

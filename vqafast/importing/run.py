@@ -2,15 +2,16 @@
 
 from pathlib import Path
 
+import msgspec
 import torch
 
 from vqafast.checkpoint import Origin, save_checkpoint
 from vqafast.console import console
 from vqafast.data.batches import Batch
+from vqafast.data.lists import load_values, read_answer_list
 from vqafast.data.vocabulary import OTHER_TYPE, Vocabulary
 from vqafast.errors import VqaError, some
 from vqafast.files import PathLike, new_folder, refuse_to_overwrite, write_json
-from vqafast.importing.vocabularies import read_answers, read_words
 from vqafast.importing.weights import Weights, read_weights
 from vqafast.methods import Method, method_named
 from vqafast.training.run_folder import CONFIG
@@ -30,7 +31,8 @@ def import_checkpoint(
     answer lists that it was trained with. Reading them runs no code from them.
     """
     refuse_to_overwrite(Path(out))
-    vocabulary = Vocabulary(read_words(Path(dictionary)), read_answers(Path(answers)), [OTHER_TYPE])
+    lists = _read_words(Path(dictionary)), read_answer_list(Path(answers))
+    vocabulary = Vocabulary(*lists, [OTHER_TYPE])
     weights = read_weights(Path(checkpoint))
     words, embedding_width = _shape(checkpoint, weights, _EMBEDDING)
     hidden, feature_width = _shape(checkpoint, weights, _PROJECTION)
@@ -56,6 +58,17 @@ def import_checkpoint(
         save_checkpoint(folder, model, origin)
         write_json(folder / CONFIG, origin.config(recipe), indent=2)
     return model
+
+
+def _read_words(path: Path) -> list[str]:
+    """dictionary.pkl or .json: a mapping of the words to their ids, and their list."""
+    try:
+        ids, words = msgspec.convert(load_values(path), tuple[dict[str, int], list[str]])
+    except msgspec.ValidationError as error:
+        raise VqaError(f"{path} is not the research code's dictionary: {error}") from error
+    if [ids.get(word) for word in words] != list(range(len(ids))):
+        raise VqaError(f"{path}: its mapping and its list number the words differently")
+    return words
 
 
 def _shape(path: PathLike, weights: Weights, key: str) -> torch.Size:
