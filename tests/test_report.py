@@ -191,6 +191,12 @@ def test_rows_with_one_name_are_told_apart(pets, tmp_path):
     assert [line.name for line in report(runs).table.lines[3:]] == ["a/run", "b/run"]
 
 
+def test_a_folders_runs_are_in_numerical_order(pets, tmp_path):
+    for name in ("width-128", "width-64"):
+        answering(tmp_path / "runs" / name, pets, 8 * ["cat"])
+    assert list(report(tmp_path / "runs").comparison.rows) == ["width-64", "width-128"]
+
+
 def test_what_cannot_be_compared_is_refused(pets, tmp_path, capsys):
     def refusal(*arguments):
         return fails(capsys, "report", *arguments, "--out", tmp_path / "out")

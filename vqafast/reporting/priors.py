@@ -14,6 +14,7 @@ from vqafast.data.vocabulary import Vocabulary
 # Without a floor, the rarest answer of a type is some annotator's slip.
 LEAST_SHARE = 0.01
 MOST_TYPES, MOST_ANSWERS = 70, 7
+_LEAST_VISIBLE = 0.005
 
 
 class Distribution(NamedTuple):
@@ -62,7 +63,7 @@ def distributions(
             shares.append(np.bincount(given, minlength=count)[:count] / len(given))
         table = np.array(shares)
         shown = np.argsort(-table.max(0), kind="stable")[:MOST_ANSWERS]
-        shown = shown[table.max(0)[shown] > 0]
+        shown = shown[table.max(0)[shown] >= _LEAST_VISIBLE]
         shown = shown[np.argsort(-table[0, shown], kind="stable")]
         found.append(
             Distribution(

@@ -1,9 +1,10 @@
 """Finds the runs of each row of a report, and reads what they recorded."""
 
 import os
+import re
 import sys
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -97,8 +98,12 @@ def _is_run(folder: Path) -> bool:
 
 
 def _seed_folders(folder: Path) -> list[Path]:
-    seeds = [path for path in folder.glob("seed-*") if path.is_dir()]
-    return sorted(seeds, key=lambda path: (len(path.name), path.name))
+    return _in_order(path for path in folder.glob("seed-*") if path.is_dir())
+
+
+def _in_order(paths: Iterable[Path]) -> list[Path]:
+    """By name, with run-2 before run-10."""
+    return sorted(paths, key=lambda path: re.sub(r"\d+", lambda run: run[0].zfill(20), path.name))
 
 
 def _rows_in(folder: Path) -> list[Path]:
@@ -106,7 +111,7 @@ def _rows_in(folder: Path) -> list[Path]:
     if _is_run(folder) or _seed_folders(folder):
         return [folder]
     with reading(folder):
-        inner = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+        inner = _in_order(path for path in folder.iterdir() if not path.name.startswith("."))
     if rows := [path for path in inner if _is_run(path) or _seed_folders(path)]:
         return rows
     raise VqaError(f"{folder} is not a run, and holds none: it has no {METRICS}")
