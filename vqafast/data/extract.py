@@ -1,6 +1,7 @@
 """Turns a folder of pictures into 36 x 2048 features: the 6 x 6 grid of a ResNet-50."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -56,7 +57,7 @@ def picture_features(
 ) -> NDArray[np.float16]:
     """[36, width]: what `extract` stores for one picture, its grid's cells row by row."""
     place = choose_device(device)
-    (grids,) = _grids(_network(model, place), [Path(picture)], place, [])
+    (grids,) = _grids(_kept_network(model, place), [Path(picture)], place, [])
     return grids[0]
 
 
@@ -71,6 +72,9 @@ def _network(model: str, device: torch.device) -> nn.Module:
         return timm.create_model(model, pretrained=True, num_classes=0).eval().to(device)
     except Exception as error:  # timm, the hub client and its HTTP library each raise their own.
         raise VqaError(f"cannot load the timm model {model}: {error}") from error
+
+
+_kept_network = lru_cache(1)(_network)
 
 
 def _picture_names(folder: Path) -> list[str]:
