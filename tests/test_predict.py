@@ -89,7 +89,7 @@ def test_the_picture_is_lit_where_the_model_attends(runs, scenes, tmp_path):
     prediction.draw(tmp_path / "attention.png")
     drawn = np.asarray(image.open(tmp_path / "attention.png"))
     light = drawn[120, 96::192, 2] / 255
-    expected = 0.3 + 0.7 * prediction.attention / prediction.attention.max()
+    expected = 0.4 + 0.6 * prediction.attention / prediction.attention.max()
     np.testing.assert_allclose(light, expected, atol=0.005)
     with pytest.raises(VqaError, match="already exists"):
         prediction.draw(tmp_path / "60.png")

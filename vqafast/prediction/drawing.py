@@ -10,7 +10,7 @@ from vqafast.errors import VqaError
 from vqafast.files import refuse_to_overwrite, staged
 
 _LONGER_SIDE = 768
-_LEAST_LIGHT = 0.3
+_LEAST_LIGHT = 0.4
 _OUTLINED = 3
 _COLOUR = "#ffc400"
 
