@@ -14,6 +14,7 @@
 #include "programs/gru_gates.h"
 #include "programs/mscd_scores.h"
 #include "programs/optimizer_update.h"
+#include "programs/packed_gru.h"
 #include "programs/spherical_loss.h"
 #include "programs/weight_norm.h"
 
@@ -164,7 +165,8 @@ inline PyObject* create_module(PyModuleDef* definition) {
       VQ_PROGRAM(GruForward), VQ_PROGRAM(GruBackward), VQ_PROGRAM(GruSumChildren),               \
       VQ_PROGRAM(GruSumWords), VQ_PROGRAM(NoteGradients), VQ_PROGRAM(RowGradientSums),           \
       VQ_PROGRAM(SlotGradientSums), VQ_PROGRAM(ClipFactor), VQ_PROGRAM(UpdateRows),              \
-      VQ_PROGRAM(FinishSlots), VQ_PROGRAM(NormaliseWholes)
+      VQ_PROGRAM(FinishSlots), VQ_PROGRAM(NormaliseWholes), VQ_PROGRAM(ThinForGates),            \
+      VQ_PROGRAM(SumOverGates), VQ_PROGRAM(PackedGruForward), VQ_PROGRAM(PackedGruBackward)
 
 // The build names each module through VQ_MODULE_NAME and VQ_MODULE_INIT.
 #define VQ_MODULE(functions)                                                                      \

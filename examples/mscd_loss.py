@@ -1,8 +1,8 @@
 """MSCDLoss in a plain PyTorch training loop."""
 
 import torch
-from own_backbone import ANSWERS, TYPES, WIDTH, BagOfWords, toy_data
 from torch import nn
+from toy_model import ANSWERS, TYPES, WIDTH, BagOfWords, toy_data
 
 from vqafast.nn import CosineClassifier, MSCDLoss, answer_frequency
 

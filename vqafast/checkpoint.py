@@ -89,8 +89,9 @@ class Checkpoint:
 
     def model(self) -> Method:
         method = method_named(self.origin.method)
+        recipe_type = method.recipe_type_on(self.header.recipe.get("backbone"))
         with reading(self.path):
-            recipe = msgspec.convert(self.header.recipe, method.recipe_type)
+            recipe = msgspec.convert(self.header.recipe, recipe_type)
         model = method(recipe, self.header.vocabulary, self.header.feature_width)
         self.load_into(model)
         return model.eval()

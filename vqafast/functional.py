@@ -10,6 +10,8 @@ from vqafast.ops.ensemble import fused as _ensemble_forms
 from vqafast.ops.ensemble.interface import EnsembleFunctions
 from vqafast.ops.gru import fused as _gru_forms
 from vqafast.ops.gru.interface import GRUFunctions
+from vqafast.ops.packed_gru import fused as _packed_gru_forms
+from vqafast.ops.packed_gru.interface import PackedGRUFunctions
 from vqafast.ops.region_attention import fused as _attention_forms
 from vqafast.ops.region_attention.interface import RegionAttentionFunctions
 from vqafast.ops.spherical import fused as _spherical_forms
@@ -26,6 +28,7 @@ __all__ = [
     "dropout",
     "margin_softmax_loss",
     "mscd_scores",
+    "packed_gru",
     "question_gru",
     "region_attention",
     "row_cross_entropy",
@@ -41,6 +44,7 @@ _spherical = SphericalFunctions(_spherical_forms.loss)
 
 region_attention = RegionAttentionFunctions(_attention_forms.attend).region_attention
 question_gru = GRUFunctions(_gru_forms.encode).question_gru
+packed_gru = PackedGRUFunctions(_packed_gru_forms.run).packed_gru
 dcce_loss = _dcce.dcce_loss
 dcce_scores = _dcce.dcce_scores
 margin_softmax_loss = _spherical.margin_softmax_loss

@@ -11,7 +11,7 @@ enum Gate { kReset, kUpdate, kCandidate };
 
 struct GruNode {
   Row input_gates, hidden_gates, previous;
-  int64_t width;
+  int64_t gate_stride;
 
   struct Gates {
     Sigmoid<Real> reset, update;
@@ -19,14 +19,32 @@ struct GruNode {
   };
 
   VQ_INLINE Gates operator[](Column column) const {
-    const auto input = [&](Gate gate) { return input_gates.from(gate * width)[column]; };
-    const auto hidden = [&](Gate gate) { return hidden_gates.from(gate * width)[column]; };
+    const auto input = [&](Gate gate) { return input_gates.from(gate * gate_stride)[column]; };
+    const auto hidden = [&](Gate gate) { return hidden_gates.from(gate * gate_stride)[column]; };
     const Sigmoid<Real> reset = sigmoid(input(kReset) + hidden(kReset));
     const Real recalled = hidden(kCandidate);
     // tanh(x) = sigmoid(2x) - sigmoid(-2x).
     const Sigmoid<Real> doubled = sigmoid(2.0f * (input(kCandidate) + reset.value * recalled));
     return {reset, sigmoid(input(kUpdate) + hidden(kUpdate)), recalled,
             doubled.value - doubled.complement, 4.0f * doubled.slope()};
+  }
+
+  VQ_INLINE Real state(Column column) const {
+    const Gates gates = (*this)[column];
+    return gates.update.complement * gates.candidate + gates.update.value * previous[column];
+  }
+
+  // By each gate's sum, by the candidate's hidden-side part, and straight by the previous state.
+  struct Slopes {
+    Real reset, update, candidate, recalled, previous;
+  };
+
+  VQ_INLINE Slopes slopes(Column column, Real by_state) const {
+    const Gates gates = (*this)[column];
+    const Real by_candidate = by_state * gates.update.complement * gates.candidate_slope;
+    const Real by_update = by_state * (previous[column] - gates.candidate);
+    return {by_candidate * gates.recalled * gates.reset.slope(), by_update * gates.update.slope(),
+            by_candidate, by_candidate * gates.reset.value, by_state * gates.update.value};
   }
 };
 
@@ -49,11 +67,7 @@ struct GruForward : GruLevel {
   VQ_INLINE void operator()(const Executor& executor, int64_t row) const {
     const GruNode node = node_at(first_node + row);
     const Row state = states[first_node + row];
-    executor.for_each(width, [&](Column column) {
-      const GruNode::Gates gates = node[column];
-      state.store(column, gates.update.complement * gates.candidate +
-                              gates.update.value * node.previous[column]);
-    });
+    executor.for_each(width, [&](Column column) { state.store(column, node.state(column)); });
   }
 };
 
@@ -71,16 +85,14 @@ struct GruBackward : GruLevel {
     const GruNode node = node_at(first_node + row);
     const Row grad = grad_node_gates[first_node + row], up = passed[row];
     executor.for_each(width, [&](Column column) {
-      const GruNode::Gates gates = node[column];
       Real by_state = carried[row][column];
       if (through_gates) by_state += through_gates[row][column];
-      const Real by_candidate = by_state * gates.update.complement * gates.candidate_slope;
-      const Real by_update = by_state * (node.previous[column] - gates.candidate);
-      grad.from(kReset * width).store(column, by_candidate * gates.recalled * gates.reset.slope());
-      grad.from(kUpdate * width).store(column, by_update * gates.update.slope());
-      grad.from(kCandidate * width).store(column, by_candidate);
-      up.from(kRecalled * width).store(column, by_candidate * gates.reset.value);
-      up.from(kCarried * width).store(column, by_state * gates.update.value);
+      const GruNode::Slopes by = node.slopes(column, by_state);
+      grad.from(kReset * width).store(column, by.reset);
+      grad.from(kUpdate * width).store(column, by.update);
+      grad.from(kCandidate * width).store(column, by.candidate);
+      up.from(kRecalled * width).store(column, by.recalled);
+      up.from(kCarried * width).store(column, by.previous);
     });
   }
 };

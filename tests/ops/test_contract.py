@@ -240,10 +240,8 @@ def test_repeats_exactly_on_any_number_of_threads(trial, backend):
     arguments = draw(trial, backend, batch=3 if backend.simulated else 100)
     first, threads = trial.run(functional, arguments), torch.get_num_threads()
     assert_same(trial.run(functional, arguments), first)
-    if trial.function not in (
-        "region_attention",
-        "question_gru",
-    ):  # Their matrix products are torch's.
+    # These ops' matrix products are torch's.
+    if trial.function not in ("region_attention", "question_gru", "packed_gru"):
         torch.set_num_threads(3)
         try:
             assert_same(trial.run(functional, arguments), first)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from vqafast.data.dataset import Split
 from vqafast.data.references import LEAST_VOTERS
-from vqafast.ops.gru.tree import PrefixTree
+from vqafast.ops.gru.packing import Plan
 
 Rows = NDArray[np.int64]
 
@@ -22,8 +22,8 @@ class Batch(NamedTuple):
     image_index: Tensor
     tokens: Tensor
     question_type: Tensor
-    tree: PrefixTree | None = None
-    """Of the tokens. Without it the GRU finds their prefixes, if they are on the CPU."""
+    tree: Plan | None = None
+    """The backbone's plan of the tokens. Without it the GRU makes one, if they are on the CPU."""
     fixed_shape: bool = False
     """Whether it was padded to the shapes that a captured step replays."""
 
@@ -38,6 +38,11 @@ class Labels(NamedTuple):
     votes: Tensor
     scores: Tensor
     annotators: Tensor
+
+    def dense(self, answers: int) -> Tensor:
+        """The scores as [B, answers]."""
+        zeros = self.scores.new_zeros(len(self.scores), answers)
+        return zeros.scatter_add(1, self.answers, self.scores)
 
 
 def labels_of(split: Split, rows: Rows) -> Labels:

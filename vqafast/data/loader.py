@@ -11,7 +11,8 @@ from vqafast.data.batches import Batch, Labels, Rows, labels_of
 from vqafast.data.dataset import Split
 from vqafast.data.features.supply import READERS, FeatureSupply
 from vqafast.devices import upload
-from vqafast.ops.gru.tree import PrefixTree, shared_tree
+from vqafast.ops.gru.packing import Planner
+from vqafast.ops.gru.tree import shared_tree
 
 # GPU tiles come in multiples of this, so rounding up to it is free and makes overflows rarer.
 _GRAIN = 16
@@ -25,11 +26,11 @@ class Shapes(NamedTuple):
     tree: list[int]
 
 
-def fixed_shapes(split: Split, batches: Iterable[Rows]) -> Shapes:
+def fixed_shapes(split: Split, batches: Iterable[Rows], plan: Planner = shared_tree) -> Shapes:
     """Shapes that hold every one of these batches."""
     sizes = np.array(
         [
-            [len(rows), len(np.unique(split.image[rows])), *shared_tree(_tokens(split, rows)).sizes]
+            [len(rows), len(np.unique(split.image[rows])), *plan(_tokens(split, rows), ()).sizes]
             for rows in batches
         ]
     ).max(0)
@@ -43,8 +44,9 @@ def _tokens(split: Split, rows: Rows) -> torch.Tensor:
 
 
 class BatchLoader:
-    def __init__(self, supply: FeatureSupply, split: Split) -> None:
-        self.supply, self.split = supply, split
+    def __init__(self, supply: FeatureSupply, split: Split, plan: Planner = shared_tree) -> None:
+        """`plan` is the backbone's."""
+        self.supply, self.split, self.plan = supply, split, plan
         counts = supply.store.region_counts
         self._most_regions, self._ragged = counts.max(), counts.min() != counts.max()
 
@@ -72,7 +74,7 @@ class BatchLoader:
             shapes = None
         images, image_index = np.unique(split.image[rows], return_inverse=True)
         tokens = _tokens(split, rows)
-        tree = shared_tree(tokens, shapes.tree if shapes else ())
+        tree = self.plan(tokens, shapes.tree if shapes else ())
         fixed = shapes is not None and len(images) <= shapes.images and tree.sizes == shapes.tree
         if shapes and fixed:
             images = images[np.minimum(np.arange(shapes.images), len(images) - 1)]
@@ -83,19 +85,17 @@ class BatchLoader:
             store.first_rows[images, None] + np.minimum(regions, counts[:, None] - 1)
         )
         arrays = counts, image_index, split.question_type[rows]
-        ids = [*(torch.from_numpy(array.astype(np.int64)) for array in arrays), tokens, *tree[:3]]
+        ids = [*(torch.from_numpy(array.astype(np.int64)) for array in arrays), tokens, *tree[:-1]]
 
         def finish() -> Batch:
-            counts, image_index, question_type, tokens, nodes, words, leaves = upload(
-                ids, self.supply.device
-            )
+            counts, image_index, question_type, tokens, *planned = upload(ids, self.supply.device)
             return Batch(
                 features(),
                 counts if self._ragged else None,
                 image_index,
                 tokens,
                 question_type,
-                PrefixTree(nodes, words, leaves, tree.level_starts),
+                type(tree)(*planned, tree.level_starts),  # type: ignore[arg-type, call-arg]
                 fixed,
             )
 

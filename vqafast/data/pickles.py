@@ -3,8 +3,10 @@
 import collections
 import io
 import pickle
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -24,8 +26,21 @@ def load_pickle(path: PathLike) -> Any:
 
 
 def unpickle(content: bytes, name: str) -> Any:
-    try:
+    with _unpickling(name):
         return with_arrays(_Unpickler(io.BytesIO(content), encoding="latin1").load())
+
+
+def unpickle_items(stream: IO[bytes], name: str, positions: Iterable[int]) -> list[Any]:
+    """Some items of a pickled array of objects. The rest are never built, to save memory."""
+    with _unpickling(name):
+        items = _Unpickler(stream, encoding="latin1").load().state[-1]
+        return with_arrays([items[position] for position in positions])
+
+
+@contextmanager
+def _unpickling(name: str) -> Iterator[None]:
+    try:
+        yield
     except Exception as error:  # The pickle module documents no closed set of them.
         raise VqaError(f"{name} cannot be read as a pickle: {error or 'it ends early'}") from error
 

@@ -12,10 +12,9 @@ from vqafast.data.features.names import Names
 from vqafast.data.features.writer import Conversion
 from vqafast.data.glove import read_glove
 from vqafast.data.lists import read_answer_list, read_question_ids
-from vqafast.data.normalise import normalise
 from vqafast.data.overlap import without_test_questions
 from vqafast.data.questions import Example, answered, names_of, read_questions
-from vqafast.data.references import NO_ANSWER, References, collect_references
+from vqafast.data.references import collect_references, count_votes
 from vqafast.data.summary import LeftOut, Summary, summarise
 from vqafast.data.tables.columns import Columns, Pairs, overriding
 from vqafast.data.vocabulary import Vocabulary, build_vocabulary
@@ -182,25 +181,8 @@ def _write(
         np.array([positions[example.question.images] for example in examples], np.int32),
         vocabulary.encode(texts),
         vocabulary.type_ids(texts, references.question_types),
-        *_count_votes(references, vocabulary),
+        *count_votes(references, vocabulary.answers),
         references.annotators.astype(np.uint8),
     )
     write_split(folder, name, split, texts, references)
     return split
-
-
-def _count_votes(
-    references: References, vocabulary: Vocabulary
-) -> tuple[NDArray[np.int32], NDArray[np.uint8]]:
-    ids = {answer: index for index, answer in enumerate(vocabulary.answers)}
-    cast = references.recoded(
-        ids.get(normalise(text), NO_ANSWER) for text in references.answer_texts
-    )
-    rows, columns = np.nonzero(cast != NO_ANSWER)
-    pairs, counts = np.unique(rows * len(ids) + cast[rows, columns], return_counts=True)
-    rows, answer_ids = np.divmod(pairs, len(ids))
-    slots = np.arange(len(rows)) - np.searchsorted(rows, rows)
-    shape = len(cast), slots.max(initial=0) + 1
-    answers, votes = np.zeros(shape, np.int32), np.zeros(shape, np.uint8)
-    answers[rows, slots], votes[rows, slots] = answer_ids, counts
-    return answers, votes

@@ -1,13 +1,14 @@
 """The human answers of a split, in the flat form that the metric and the targets are made from."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
 
+from vqafast.data.normalise import normalise
 from vqafast.data.questions import Annotation
 from vqafast.data.tables import QuestionId
 
@@ -61,6 +62,24 @@ def collect_references(annotations: Mapping[QuestionId, Annotation]) -> Referenc
         list(positions),
         answers,
     )
+
+
+def count_votes(
+    references: References, known: Sequence[str]
+) -> tuple[NDArray[np.int32], NDArray[np.uint8]]:
+    """A `Split`'s `answers` and `votes`, for these known answers."""
+    ids = {answer: index for index, answer in enumerate(known)}
+    cast = references.recoded(
+        ids.get(normalise(text), NO_ANSWER) for text in references.answer_texts
+    )
+    rows, columns = np.nonzero(cast != NO_ANSWER)
+    pairs, counts = np.unique(rows * len(ids) + cast[rows, columns], return_counts=True)
+    rows, answer_ids = np.divmod(pairs, len(ids))
+    slots = np.arange(len(rows)) - np.searchsorted(rows, rows)
+    shape = len(cast), slots.max(initial=0) + 1
+    answers, votes = np.zeros(shape, np.int32), np.zeros(shape, np.uint8)
+    answers[rows, slots], votes[rows, slots] = answer_ids, counts
+    return answers, votes
 
 
 def _one_spelling(names: list[str | None]) -> list[str | None]:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cache
+from typing import Literal
 
 import msgspec
 import numpy as np
@@ -12,7 +13,11 @@ from numpy.typing import NDArray
 from vqafast.data.normalise import normalise
 from vqafast.data.questions import Annotation, Example
 
+Tokenizer = Literal["glove", "skip-thoughts"]
 QUESTION_LENGTH = 14
+# Skip-thoughts questions are not cut in the research code; VQA v2's longest has under 30 words.
+_LONGEST_QUESTION = 64
+_SKIP_THOUGHTS_MARKS = str.maketrans("-/", "  ", "?!'\u2019\"$:@(),.;")
 OTHER_TYPE = "none of the above"
 # Below this many training questions, every training answer is kept.
 LARGE_DATASET = 100_000
@@ -33,13 +38,39 @@ def tokenize(text: str) -> list[str]:
     return text.lower().replace(",", "").replace("?", "").replace("'s", " 's").split()
 
 
-class Vocabulary(msgspec.Struct, frozen=True):
+class Vocabulary(msgspec.Struct, frozen=True, omit_defaults=True):
     words: list[str]
     answers: list[str]
     question_types: list[str]
+    tokenizer: Tokenizer = "glove"
+
+    @property
+    def length(self) -> int:
+        """The most words of a question that are read."""
+        return QUESTION_LENGTH if self.tokenizer == "glove" else _LONGEST_QUESTION
+
+    def tokenize(self, text: str) -> list[str]:
+        return tokenize(text if self.tokenizer == "glove" else text.translate(_SKIP_THOUGHTS_MARKS))
 
     def encode(self, texts: Iterable[str]) -> NDArray[np.int32]:
-        """[texts, 14] word ids, padded on the left. Pads and unknown words have id len(words)."""
+        """A row of word ids for each text, laid out as the tokenizer's research code does."""
+        return self._left_padded(texts) if self.tokenizer == "glove" else self._right_padded(texts)
+
+    def _right_padded(self, texts: Iterable[str]) -> NDArray[np.int32]:
+        """The pad is 0 and words count from 1. Unknown words and empty texts get the next id."""
+        unknown = len(self.words) + 1
+        ids = {word: index for index, word in enumerate(self.words, 1)}
+
+        @cache
+        def row(text: str) -> list[int]:
+            return [ids.get(word, unknown) for word in self.tokenize(text)[: self.length] or [""]]
+
+        rows = list(map(row, texts))
+        longest = max(map(len, rows), default=1)
+        return np.array([tokens + [0] * (longest - len(tokens)) for tokens in rows], np.int32)
+
+    def _left_padded(self, texts: Iterable[str]) -> NDArray[np.int32]:
+        """14 wide. Pads and unknown words have id len(words)."""
         pad = len(self.words)
         ids = {word: index for index, word in enumerate(self.words)}
 

@@ -1,6 +1,6 @@
 """Answers a dataset's test questions with a trained model, and scores the answers."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from vqafast.console import console
 from vqafast.data.dataset import Dataset, Split
 from vqafast.data.features.supply import FeatureSupply
 from vqafast.data.loader import BatchLoader
+from vqafast.data.recoding import split_in, vocabulary_for
 from vqafast.data.tables import QuestionId
 from vqafast.devices import Hardware
 from vqafast.diagnosis import versions
@@ -105,8 +106,10 @@ def evaluate_model(
     evaluator: str | int = "2021",
     team: Team = ALONE,
 ) -> Evaluation:
-    test = BatchLoader(supply, _in_vocabulary_of(model, data, "test"))
-    answers = predict_answers(model, test, hardware, team=team)
+    def loader_of(name: str) -> BatchLoader:
+        return BatchLoader(supply, split_in(model.vocabulary, data, name), model.backbone.plan)
+
+    answers = predict_answers(model, loader_of("test"), hardware, team=team)
     training, identity = data.split("train"), fingerprint(data)
     metrics: dict[str, Any] = {"evaluator": str(evaluator)}
     if data.has_answers("test"):
@@ -118,7 +121,7 @@ def evaluate_model(
         }
     held_out = held_out_rows(training, origin.validation)
     if identity == origin.fingerprint and len(held_out):
-        guesses = predict_answers(model, BatchLoader(supply, training), hardware, held_out, team)
+        guesses = predict_answers(model, loader_of("train"), hardware, held_out, team)
         references = data.references("train").take(held_out)
         metrics["validation"] = accuracy(references, guesses, evaluator)
     metrics["provenance"] = {
@@ -132,7 +135,9 @@ def evaluate_model(
 def _check_belonging(run: PathLike, model: Method, origin: Origin, data: Dataset) -> None:
     if data.features.width != model.feature_width:
         fault = f"its features are {data.features.width} wide, not {model.feature_width}"
-    elif data.vocabulary != model.vocabulary and not origin.imported:
+    elif not origin.imported and model.vocabulary != vocabulary_for(
+        data, model.vocabulary.tokenizer, model.recipe.top_answers
+    ):
         fault = "their vocabularies differ"
     elif changed := changed_images(data.features, origin.feature_checksums):
         fault = f"it has other features for the training images {some(changed)}"
@@ -141,18 +146,6 @@ def _check_belonging(run: PathLike, model: Method, origin: Origin, data: Dataset
     raise VqaError(
         f"{run} was not trained on {data.folder}: {fault}. Prepare the new test questions with "
         "the run's own training files, or use `vqafast predict`"
-    )
-
-
-def _in_vocabulary_of(model: Method, data: Dataset, name: str) -> Split:
-    """An imported model has its own words and question types."""
-    split, vocabulary = data.split(name), model.vocabulary
-    if vocabulary == data.vocabulary:
-        return split
-    texts = data.questions(name)
-    types = [data.vocabulary.question_types[at] for at in split.question_type]
-    return replace(
-        split, tokens=vocabulary.encode(texts), question_type=vocabulary.type_ids(texts, types)
     )
 
 

@@ -7,13 +7,14 @@ from vqafast.data.batches import Batch, Labels
 from vqafast.data.vocabulary import Vocabulary
 from vqafast.methods.base import Method, Recipe, register_method
 from vqafast.methods.pieces import frequency_tables
-from vqafast.models.architecture import Positive
+from vqafast.models.architecture import Positive, Probability
 from vqafast.nn import CosineClassifier, Dropout, FullyConnected
 from vqafast.stages import stage
 
 
 class AdaVQARecipe(Recipe, frozen=True, kw_only=True):
     scale: Positive = 32.0
+    classifier_dropout: Probability = 0.5
 
 
 @register_method("adavqa", capturable=True)

@@ -1,8 +1,11 @@
 """What the trainer asks of a method, and the settings that every recipe has."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, Literal
+from functools import cache
+from inspect import get_annotations
+from typing import Any, ClassVar, Literal
 
+import msgspec
 from torch import Tensor
 
 from vqafast.data.batches import Batch, Labels
@@ -39,7 +42,16 @@ class Method(FusedModule, ABC):
     def __init__(self, recipe: Recipe, vocabulary: Vocabulary, feature_width: int) -> None:
         super().__init__()
         self.recipe, self.vocabulary, self.feature_width = recipe, vocabulary, feature_width
-        self.backbone = BACKBONES.named(recipe.backbone).build(recipe, vocabulary, feature_width)
+        backbone = BACKBONES.named(recipe.backbone)
+        if not set(backbone.architecture_type.__struct_fields__) <= set(recipe.__struct_fields__):
+            raise TypeError(f"make the recipe with recipe_type_on({recipe.backbone!r})")
+        self.backbone = backbone.build(recipe, vocabulary, feature_width)
+
+    @classmethod
+    def recipe_type_on(cls, backbone: object = None) -> type[Recipe]:
+        """With the backbone's own settings, and its defaults where the method declares none."""
+        name = str(backbone or cls.recipe_type().backbone).lower()
+        return _combined(cls.recipe_type, name, BACKBONES.named(name).architecture_type)
 
     @property
     def table_shape(self) -> tuple[int, int]:
@@ -82,6 +94,31 @@ class Method(FusedModule, ABC):
     def effects(self, batch: Batch) -> dict[str, Tensor]:
         """The named [B, A] parts of `scores`, for a method whose read-out has any."""
         return {}
+
+
+@cache
+def _combined(recipe: type[Recipe], backbone: str, architecture: type[Architecture]) -> Any:
+    def declared(given: type[Architecture]) -> set[str]:
+        subclasses = given.__mro__[: given.__mro__.index(Architecture)]
+        return {name for subclass in subclasses for name in get_annotations(subclass)}
+
+    added = declared(architecture) - declared(recipe)
+    fields: list[Any] = [
+        (
+            field.name,
+            field.type,
+            field.default_factory() if callable(field.default_factory) else field.default,
+        )
+        for field in msgspec.structs.fields(architecture)
+        if field.name in added
+    ]
+    if backbone != recipe().backbone:
+        fields.append(("backbone", str, backbone))
+    return (
+        msgspec.defstruct(recipe.__name__, fields, bases=(recipe,), kw_only=True)
+        if fields
+        else recipe
+    )
 
 
 METHODS = Registry[Method]("method", Method)

@@ -1,14 +1,16 @@
 """What a method asks of a backbone."""
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, NamedTuple, Self
+from collections.abc import Sequence
+from typing import ClassVar, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
 
-from vqafast.data.vocabulary import Vocabulary
+from vqafast.data.vocabulary import Tokenizer, Vocabulary
 from vqafast.models.architecture import Architecture
 from vqafast.ops.gru.packing import Plan
+from vqafast.ops.gru.tree import shared_tree
 from vqafast.registry import Registry
 from vqafast.stages import stage
 
@@ -52,8 +54,9 @@ def _rows(tensor: Tensor, index: Tensor | None) -> Tensor:
 class Backbone(nn.Module, ABC):
     """Made from (recipe, vocabulary, feature_width). It sets the four attributes below."""
 
-    defaults: ClassVar[dict[str, Any]] = {}
-    """The recipe settings that go with it."""
+    architecture_type: ClassVar[type[Architecture]] = Architecture
+    """The settings that it adds to any method's recipe, and the defaults that it changes."""
+    tokenizer: ClassVar[Tokenizer] = "glove"
 
     embedding: nn.Embedding
     """Of the tokens, with zeros for the pad."""
@@ -66,10 +69,18 @@ class Backbone(nn.Module, ABC):
     def build(cls, recipe: Architecture, vocabulary: Vocabulary, feature_width: int) -> Self:
         return cls(recipe, vocabulary, feature_width)
 
+    @staticmethod
+    def plan(tokens: Tensor, capacities: Sequence[int]) -> Plan:
+        """Works out ahead, on the CPU, what `encode_questions` is given beside the tokens."""
+        return shared_tree(tokens, capacities)
+
     @property
     def branch_width(self) -> int:
         """Of the hidden layers in a method's bias branches."""
         return self.joint_width
+
+    def load_pretrained(self) -> None:
+        """Called once, as training starts; never when a checkpoint is loaded."""
 
     @abstractmethod
     def encode_questions(self, tokens: Tensor, plan: Plan | None) -> Tensor:

@@ -11,6 +11,7 @@ from vqafast.models.base import register_backbone
 from vqafast.models.top_down import TopDown
 from vqafast.nn import Dropout, QuestionGRU, WeightNormLinear
 from vqafast.ops.gru.packing import Plan
+from vqafast.ops.gru.tree import PrefixTree
 
 
 @register_backbone("glove", capturable=True)
@@ -61,4 +62,6 @@ class UpDn(TopDown):
         return embedding
 
     def encode_questions(self, tokens: Tensor, plan: Plan | None) -> Tensor:
-        return self.q_emb["rnn"](tokens, self.embedding, plan)
+        return self.q_emb["rnn"](
+            tokens, self.embedding, plan if isinstance(plan, PrefixTree) else None
+        )

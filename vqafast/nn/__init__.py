@@ -13,6 +13,7 @@ from vqafast.nn.layers import (
     mlp,
 )
 from vqafast.nn.mscd import MSCDLoss, MSCDTerms
+from vqafast.nn.skip_thoughts import SkipThoughtsEncoder
 from vqafast.nn.spherical import MarginSoftmaxLoss, SymmetricKLLoss, VMFContrastiveLoss
 from vqafast.nn.tables import answer_frequency, answer_prior
 
@@ -27,6 +28,7 @@ __all__ = [
     "MarginSoftmaxLoss",
     "QuestionGRU",
     "RegionAttention",
+    "SkipThoughtsEncoder",
     "SymmetricKLLoss",
     "VMFContrastiveLoss",
     "WeightNormLinear",

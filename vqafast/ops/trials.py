@@ -159,6 +159,21 @@ def _gru(draw: Draw) -> Arguments:
     }
 
 
+def _packed_gru(draw: Draw) -> Arguments:
+    """The batch is of words here, in up to three steps."""
+    words, layer = draw.sizes.batch, _gru(draw)
+    third, second = words // 4, (words - words // 4) // 2
+    return {
+        "inputs": draw.activation(words, draw.sizes.feature_width),
+        "step_sizes": [words - second - third, second, third],
+        "weight_ih": layer["weight_ih"],
+        "weight_hh": layer["weight_hh"],
+        "bias": layer["bias_ih"],
+        "dropout": 0.25,
+        "rng": draw.ids(1 << 62, 2),
+    }
+
+
 def _dcce_scores(draw: Draw) -> Arguments:
     return {
         "vqa_logits": draw.logits(),
@@ -205,6 +220,7 @@ TRIALS = (
         ("features", "proj_weight", "proj_bias", "query", "score_weight"),
     ),
     Trial("question_gru", _gru, ("embedding", "weight_ih", "weight_hh", "bias_ih", "bias_hh")),
+    Trial("packed_gru", _packed_gru, ("inputs", "weight_ih", "weight_hh", "bias")),
     Trial(
         "dcce_loss",
         _dcce_loss,

@@ -50,7 +50,7 @@ def check_replay(job: Job, captured: Callable[[TrainingStep], Step]) -> None:
     first = job.batch_rows(0)[0][: _CHECKED_QUESTIONS + _REPLAYED_STEPS - 1]
     size = max(1, len(first) - _REPLAYED_STEPS + 1)
     batches = [first[start : start + size] for start in range(len(first) - size + 1)]
-    shapes = fixed_shapes(job.loader.split, batches)
+    shapes = fixed_shapes(job.loader.split, batches, job.loader.plan)
 
     def curve(wrap: Callable[[TrainingStep], Step]) -> Tensor:
         step = wrap(TrainingStep(copy.deepcopy(job.model), job.hardware))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain, islice
 from typing import Any
 
@@ -13,11 +14,13 @@ from vqafast.data.batches import Batch, Labels, Rows
 from vqafast.data.dataset import Dataset
 from vqafast.data.features.supply import FeatureSupply
 from vqafast.data.loader import BatchLoader, Shapes, fixed_shapes
+from vqafast.data.recoding import split_in, vocabulary_for
 from vqafast.devices import Hardware
 from vqafast.errors import VqaError, check_seed
 from vqafast.evaluation.holdout import held_out_rows
 from vqafast.files import PathLike
 from vqafast.methods import Method, Recipe, method_named
+from vqafast.models import BACKBONES
 from vqafast.nn import use_reference
 from vqafast.team import ALONE, Team
 from vqafast.training.memory import plan_memory
@@ -53,9 +56,14 @@ class Job:
             self.loader.batches(batches, shapes), map(self.loader.labels, batches), strict=True
         )
 
+    @cached_property
+    def test_loader(self) -> BatchLoader:
+        split = split_in(self.model.vocabulary, self.data, "test")
+        return BatchLoader(self.loader.supply, split, self.loader.plan)
+
     def shapes(self) -> Shapes:
         batches = chain.from_iterable(map(self.batch_rows, range(self.model.recipe.epochs)))
-        return fixed_shapes(self.loader.split, islice(batches, _PLANNED_BATCHES))
+        return fixed_shapes(self.loader.split, islice(batches, _PLANNED_BATCHES), self.loader.plan)
 
     def shapes_for(self, step: Step) -> Shapes | None:
         """Padding is idle work, so only a captured step gets it."""
@@ -81,7 +89,9 @@ class Plan:
         resident_gb: float | None = None,
     ) -> Job:
         """Prints the memory plan before it fills the device."""
-        data, split = self.data, self.data.split("train")
+        data, backbone = self.data, BACKBONES.named(self.recipe.backbone)
+        vocabulary = vocabulary_for(data, backbone.tokenizer, self.recipe.top_answers)
+        split = split_in(vocabulary, data, "train")
         held_out = held_out_rows(split, self.validation)
         rows = np.setdiff1d(np.flatnonzero(split.votes.any(1)), held_out)
         if not len(rows):
@@ -92,16 +102,15 @@ class Plan:
             )
 
         torch.manual_seed(self.seed)
-        model = new_model(self.method, self.recipe, data, split, rows)
+        model = new_model(self.method, self.recipe, vocabulary, data, split, rows)
         use_reference(model, not fused)
         memory = plan_memory(model, data.features, hardware, resident_gb)
         console.print(str(memory))
         supply = FeatureSupply(data.features, hardware.device, memory.resident_bytes)
         for tensor in model.to(hardware.device).state_dict().values():
             team.follow_leader(tensor)
-        return Job(
-            model, hardware, data, BatchLoader(supply, split), rows, held_out, self.seed, team
-        )
+        loader = BatchLoader(supply, split, backbone.plan)
+        return Job(model, hardware, data, loader, rows, held_out, self.seed, team)
 
 
 def make_plan(
@@ -114,7 +123,7 @@ def make_plan(
 ) -> Plan:
     check_seed(seed)
     method_type, data = method_named(method), Dataset(dataset)
-    recipe = resolve_recipe(method_type.recipe_type, data, config, settings)
+    recipe = resolve_recipe(method_type, data, config, settings)
     return Plan(method_type, recipe, data, seed, validation)
 
 

@@ -1,4 +1,4 @@
-"""Resolves a method's recipe: its defaults, then a TOML file, then single settings."""
+"""Resolves a recipe: the method's and backbone's defaults, then a TOML file, then settings."""
 
 import tomllib
 from collections.abc import Mapping
@@ -11,20 +11,21 @@ import msgspec
 from vqafast.data.dataset import Dataset
 from vqafast.errors import VqaError
 from vqafast.files import PathLike, reading
-from vqafast.methods import Recipe
+from vqafast.methods import Method, Recipe
+from vqafast.models import BACKBONES
 
 
 def resolve_recipe(
-    recipe_type: type[Recipe], data: Dataset, config: PathLike | None, settings: Mapping[str, Any]
+    method: type[Method], data: Dataset, config: PathLike | None, settings: Mapping[str, Any]
 ) -> Recipe:
-    chosen: dict[str, Any] = {}
-    vectors = data.word_vectors
-    if vectors is not None:
-        chosen["embedding_width"] = vectors.shape[1]
-    if config is not None:
-        chosen |= _read_toml(Path(config))
-        _checked(recipe_type, chosen, str(config))
-    recipe = _checked(recipe_type, chosen | dict(settings), "settings")
+    from_file = {} if config is None else _read_toml(Path(config))
+    given = {key: str(x) if isinstance(x, Path) else x for key, x in settings.items()}
+    recipe_type = method.recipe_type_on((from_file | given).get("backbone"))
+    backbone = recipe_type().backbone
+    vectors = data.word_vectors if BACKBONES.named(backbone).tokenizer == "glove" else None
+    chosen = ({} if vectors is None else {"embedding_width": vectors.shape[1]}) | from_file
+    _checked(recipe_type, chosen, str(config))
+    recipe = _checked(recipe_type, chosen | given | {"backbone": backbone}, "settings")
     if vectors is not None and recipe.embedding_width != vectors.shape[1]:
         raise VqaError(
             f"embedding_width is {recipe.embedding_width}, but the word vectors of {data.folder} "
@@ -46,6 +47,9 @@ def _checked(recipe_type: type[Recipe], values: dict[str, Any], source: str) -> 
     if unknown := [key for key in values if key not in known]:
         near = get_close_matches(unknown[0].lower(), known, 1)
         hint = f"did you mean {near[0]!r}?" if near else f"this method has {', '.join(known)}"
+        for name, backbone in BACKBONES.items():
+            if unknown[0] in backbone.architecture_type.__struct_fields__:
+                hint = f"it needs --backbone {name}"
         raise VqaError(f"{source}: unknown key {unknown[0]!r}; {hint}")
     with reading(source):
         return msgspec.convert(values, recipe_type)

@@ -7,17 +7,24 @@ from torch import nn
 
 from vqafast.data.batches import Rows, labels_of
 from vqafast.data.dataset import Dataset, Split
+from vqafast.data.vocabulary import Vocabulary
 from vqafast.methods import Method, Recipe
 
 
 def new_model(
-    method: type[Method], recipe: Recipe, data: Dataset, split: Split, rows: Rows
+    method: type[Method],
+    recipe: Recipe,
+    vocabulary: Vocabulary,
+    data: Dataset,
+    split: Split,
+    rows: Rows,
 ) -> Method:
     """Its tables count `rows` alone. The weights come from torch's generator."""
-    model = method(recipe, data.vocabulary, data.features.width)
+    model = method(recipe, vocabulary, data.features.width)
     model.fit_tables(labels_of(split, rows), torch.from_numpy(split.question_type[rows]).long())
-    if data.word_vectors is not None:
+    if vocabulary.tokenizer == "glove" and data.word_vectors is not None:
         _start_from_word_vectors(model.backbone.embedding, data.word_vectors)
+    model.backbone.load_pretrained()
     return model
 
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from vqafast.checkpoint import Origin, Progress, read_checkpoint, take_checkpoint
 from vqafast.console import console
-from vqafast.data.loader import BatchLoader
 from vqafast.errors import VqaError
 from vqafast.evaluation.answers import soft_accuracy
 from vqafast.evaluation.evaluate import Evaluation, evaluate_model
@@ -174,7 +173,7 @@ def _score(job: Job, origin: Origin, epoch: Epoch) -> Epoch:
         if len(job.held_out):
             epoch.validation = soft_accuracy(model, job.loader, hardware, job.held_out, team)
         if origin.test_each_epoch:
-            test = BatchLoader(job.loader.supply, job.data.split("test"))
+            test = job.test_loader
             every_row = np.arange(len(test.split))
             epoch.test_each_epoch = soft_accuracy(model, test, hardware, every_row, team)
     except VqaError as error:

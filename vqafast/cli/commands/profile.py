@@ -30,7 +30,7 @@ def profile(
         steps: How many steps to average.
         trace: A new JSON file for a trace that Perfetto opens.
         nvtx_only: Mark the stages for Nsight, and leave torch's profiler off.
-        backbone: updn, skip-thoughts, or a plugin's.
+        backbone: glove (the default), skip-thoughts, or a plugin's.
         batch_size: Default: the method's.
         config: A TOML file of recipe settings; flags go over it.
         device: auto, cpu, cuda or cuda:N.

@@ -18,6 +18,7 @@ def train(
     method: str,
     out: Path,
     backbone: str | None = None,
+    skip_thoughts: Path | None = None,
     epochs: int | None = None,
     batch_size: int | None = None,
     learning_rate: float | None = None,
@@ -46,7 +47,9 @@ def train(
         dataset: A folder that `prepare` wrote.
         method: updn, dcce, mscd, rubi, lmh, cfvqa, pwvqa, gge, adavqa, rmlvqa, ssl, or a plugin's.
         out: The run folder.
-        backbone: updn, skip-thoughts, or a plugin's.
+        backbone: glove (the default), skip-thoughts, or a plugin's. It brings its own defaults.
+        skip_thoughts: The folder with dictionary.txt, utable.npy and uni_skip.npz, from which the
+            skip-thoughts backbone starts.
         epochs: Default: the method's. Its schedules stretch to fit.
         batch_size: Of all processes together. Default: the method's.
         learning_rate: The peak rate. Default: the method's.
@@ -81,6 +84,7 @@ def train(
     keep_freed_memory()
     options: dict[str, Any] = assigned(set, run_train) | given(
         backbone=backbone,
+        skip_thoughts=skip_thoughts,
         epochs=epochs,
         batch_size=batch_size,
         learning_rate=learning_rate,

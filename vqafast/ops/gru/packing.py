@@ -1,6 +1,6 @@
 """A batch's words laid out step by step, without the pads."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -18,24 +18,24 @@ class Packing(NamedTuple):
 
     words: Tensor
     """[N]: the tokens of the first step, then those of the second, and so on."""
-    rows: Tensor
-    """[N]: each word's place within its step, which is the same for all of a question's words."""
     places: Tensor
     """[B, steps]: where in `words` each question's words are, and -1 for its pads."""
     level_starts: tuple[int, ...]
 
     @property
     def step_sizes(self) -> list[int]:
-        return [end - start for start, end in pairwise(self.level_starts) if end > start]
+        return [end - start for start, end in pairwise(self.level_starts)]
 
     @property
     def sizes(self) -> list[int]:
         """As a prefix tree's: of each level, and last of its table of words, which is empty."""
-        return [*(end - start for start, end in pairwise(self.level_starts)), 0]
+        return [*self.step_sizes, 0]
 
 
 Plan = PrefixTree | Packing
-"""What the loader works out ahead about a batch's tokens: three tensors, then `level_starts`."""
+"""What the loader works out ahead about a batch's tokens: some tensors, then `level_starts`."""
+Planner = Callable[[Tensor, Sequence[int]], Plan]
+"""From the tokens, and the `sizes` to pad the plan to."""
 
 
 def pack(tokens: Tensor, capacities: Sequence[int] = ()) -> Packing:
@@ -50,11 +50,9 @@ def pack(tokens: Tensor, capacities: Sequence[int] = ()) -> Packing:
     steps = sum(size > 0 for size in sizes)
     order = is_word.sum(1).argsort(descending=True, stable=True)
     rank, ranked = order.argsort(), tokens[order]
-    every_row = torch.arange(len(tokens), device=tokens.device)
     places = torch.stack([rank + start for start in starts[:steps]], 1)
     return Packing(
         torch.cat([ranked[:size, step] for step, size in enumerate(sizes)]),
-        torch.cat([every_row[:size] for size in sizes]),
         places.masked_fill(~is_word[:, :steps], -1),
         starts,
     )

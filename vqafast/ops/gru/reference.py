@@ -21,7 +21,11 @@ def input_gates(words: Tensor, weights: Weights) -> Tensor:
 
 
 def next_state(state: Tensor, gates: Tensor, weight_hh: Tensor, bias_hh: Tensor) -> Tensor:
-    input_reset, input_update, input_candidate = gates.chunk(3, 1)
-    hidden_reset, hidden_update, recalled = F.linear(state, weight_hh, bias_hh).chunk(3, 1)
+    return gated(state, gates, F.linear(state, weight_hh, bias_hh))
+
+
+def gated(state: Tensor, from_input: Tensor, from_state: Tensor) -> Tensor:
+    input_reset, input_update, input_candidate = from_input.chunk(3, 1)
+    hidden_reset, hidden_update, recalled = from_state.chunk(3, 1)
     reset, update = (input_reset + hidden_reset).sigmoid(), (input_update + hidden_update).sigmoid()
     return (1 - update) * (input_candidate + reset * recalled).tanh() + update * state
