@@ -1,10 +1,13 @@
 """Hands durations to pytest-benchmark, describes the machine, and prints the tables."""
 
-import pytest
+from dataclasses import replace
 
-from benchmarks.measures import machine_limits
+import pytest
+import torch
+
+from benchmarks import measures
 from benchmarks.report import tables
-from benchmarks.workloads import question_source
+from benchmarks.workloads import SIZES, question_source
 from vqafast.devices import choose_hardware, keep_freed_memory
 from vqafast.diagnosis import versions
 
@@ -25,29 +28,55 @@ class RecordedClock:
         cls.ahead += next(durations)
 
 
-def pytest_configure():
+def pytest_addoption(parser):
+    parser.addoption("--rehearse", action="store_true", help="for `scripts/gpu-check --rehearse`")
+
+
+def pytest_configure(config):
     keep_freed_memory()
+    if config.getoption("rehearse"):
+        tiny = replace(SIZES[""], batch=4, answers=33, types=3, feature_width=32, hidden=16)
+        SIZES.update(dict.fromkeys(SIZES, tiny))
+        measures.LEAST_TURNS, measures.SECONDS_A_VARIANT = 1, 0
 
 
-def pytest_collection_modifyitems(items):
+@pytest.fixture(scope="session")
+def gpu_or_rehearsal(request):
+    if not torch.cuda.is_available() and not request.config.getoption("rehearse"):
+        pytest.skip("needs a GPU")
+
+
+def first_cases(items):
+    """Of each benchmark, every variant of its first case."""
+    firsts = {}
+    for item in items:
+        case = item.callspec.params | {"variant": None} if hasattr(item, "callspec") else None
+        if firsts.setdefault(item.function, case) == case:
+            yield item
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("rehearse"):
+        items[:] = first_cases(items)
     for item in items:
         if "record" in item.fixturenames:
             item.add_marker(pytest.mark.benchmark(timer=RecordedClock.now))
 
 
-def machine():
+def machine(config):
     hardware = choose_hardware()
     return {
-        "device": hardware.name,
+        "device": ("A rehearsal on " if config.getoption("rehearse") else "") + hardware.name,
         "precision": hardware.precision,
         "questions": question_source(),
         **versions(),
-        **machine_limits(),
+        **measures.machine_limits(),
     }
 
 
-def pytest_benchmark_update_json(output_json):
-    output_json["machine_info"] = machine()
+def pytest_benchmark_update_json(config, output_json):
+    output_json["machine_info"] = machine(config)
     for entry in output_json["benchmarks"]:
         entry["stats"].pop("data", None)
         del entry["options"]
@@ -66,7 +95,9 @@ def record(benchmark):
 
 
 @pytest.hookimpl(trylast=True)
-def pytest_terminal_summary(terminalreporter):
+def pytest_terminal_summary(terminalreporter, config):
     if _entries:
         terminalreporter.section("vqafast beside its rivals")
-        terminalreporter.write_line(tables({"machine_info": machine(), "benchmarks": _entries}))
+        terminalreporter.write_line(
+            tables({"machine_info": machine(config), "benchmarks": _entries})
+        )

@@ -1,6 +1,8 @@
-"""A prepared dataset of any size, with the benchmarks' questions and random features."""
+"""A dataset of any size, with the benchmarks' questions and random features; runs on it."""
 
 import json
+import subprocess
+import sys
 
 import numpy as np
 
@@ -11,7 +13,7 @@ from vqafast.data.prepare import prepare
 _IMAGES_AT_ONCE = 256
 
 
-def generate_dataset(folder, sizes, questions, images):
+def generate_dataset(folder, sizes, questions, images, test_questions=8):
     generator = np.random.default_rng(0)
     texts = [" ".join(f"w{id}" for id in row if id != WORDS) for row in every_question().tolist()]
     records = [
@@ -22,7 +24,9 @@ def generate_dataset(folder, sizes, questions, images):
             "question_type": f"type {index % sizes.types}",
             "answer": f"w{index % sizes.answers}",
         }
-        for index, pick in enumerate(generator.integers(len(texts), size=questions + 8))
+        for index, pick in enumerate(
+            generator.integers(len(texts), size=questions + test_questions)
+        )
     ]
     train, test, features = (folder / name for name in ("train.json", "test.json", "features.h5"))
     train.write_text(json.dumps(records[:questions]))
@@ -34,3 +38,10 @@ def generate_dataset(folder, sizes, questions, images):
     prepare(train, test, features, folder / "dataset", min_answer_count=1)
     features.unlink()
     return folder / "dataset"
+
+
+def train_on(dataset, run, *flags):
+    """Runs the `train` command, and returns each epoch's timing."""
+    command = [sys.executable, "-m", "vqafast", "train", dataset, "--out", run, *flags]
+    subprocess.run(command, check=True)
+    return json.loads((run / "timing.json").read_text())

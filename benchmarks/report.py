@@ -57,6 +57,23 @@ def sharing_row(name, vqafast):
     ]
 
 
+def full_size_row(name, vqafast):
+    spans = "start_up_seconds", "training_seconds", "scoring_seconds", "seconds"
+    return [f"`{name}`", str(vqafast["epochs"]), *(f"{vqafast[span]:.3g} s" for span in spans)]
+
+
+def launch_rows(name, variants):
+    return [[f"`{name}`", shape, milliseconds(one["seconds"])] for shape, one in variants.items()]
+
+
+def with_rivals(cases):
+    return {
+        name: variants
+        for name, variants in cases.items()
+        if variants.keys() == {"published", "compiled", "vqafast"}
+    }
+
+
 def tables(results):
     machine, cases = results["machine_info"], by_case(results)
     description = (
@@ -70,7 +87,7 @@ def tables(results):
             *(f"{variant} ms" for variant in ("published", "compiled", "vqafast")),
             *("vs published", "vs compiled", "compiled MB", "vqafast MB", "floor / time"),
         ],
-        [speed_row(name, **variants) for name, variants in cases.items() if len(variants) == 3],
+        [speed_row(name, **variants) for name, variants in with_rivals(cases).items()],
     )
     epochs = markdown(
         ["Case", "Steps on ready inputs", "Epoch", "Longer by", "Waiting for data"],
@@ -80,13 +97,25 @@ def tables(results):
         ["Case", "vqafast without sharing, ms", "With it, ms", "Gain from sharing"],
         [sharing_row(name, **variants) for name, variants in cases.items() if "sharing" in name],
     )
-    return "\n\n".join([description, *speeds, *epochs, *sharing])
+    full_size = markdown(
+        ["Case", "Epochs", "Start-up", "Training", "Scoring", "Median epoch"],
+        [
+            full_size_row(name, **variants)
+            for name, variants in cases.items()
+            if "full_size" in name
+        ],
+    )
+    launches = markdown(
+        ["Sweep", "Shape", "ms"],
+        [row for name in cases if "launch" in name for row in launch_rows(name, cases[name])],
+    )
+    return "\n\n".join([description, *speeds, *epochs, *sharing, *full_size, *launches])
 
 
 def draw_chart(results, path):
     import matplotlib.pyplot as plt
 
-    cases = {name: variants for name, variants in by_case(results).items() if len(variants) == 3}
+    cases = with_rivals(by_case(results))
     names = [name for name in cases if not name.endswith(("_small", "_large"))][::-1]
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "vqafast"})
     figure, panels = plt.subplots(1, 3, figsize=(10, 4.8), sharex=True, sharey=True, layout="tight")

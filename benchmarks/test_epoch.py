@@ -1,16 +1,13 @@
 """An epoch through the `train` command, beside as many steps on inputs that are ready."""
 
 import itertools
-import json
 import shutil
 import statistics
-import subprocess
-import sys
 
 import pytest
 
 from benchmarks.cases import sizes_of
-from benchmarks.datasets import generate_dataset
+from benchmarks.datasets import generate_dataset, train_on
 from benchmarks.measures import take_turns
 from benchmarks.workloads import SIZES
 from vqafast.devices import choose_hardware
@@ -24,7 +21,8 @@ IMAGES = 4096
 
 @pytest.fixture(scope="module", params=SIZES, ids=lambda suffix: suffix.strip("_") or "paper")
 def sized_dataset(request, tmp_path_factory):
-    questions = QUESTIONS[choose_hardware().device.type]
+    rehearse = request.config.getoption("rehearse")
+    questions = 64 if rehearse else QUESTIONS[choose_hardware().device.type]
     folder = tmp_path_factory.mktemp("epoch")
     yield request.param, generate_dataset(folder, SIZES[request.param], questions, IMAGES)
     shutil.rmtree(folder)
@@ -47,10 +45,8 @@ def test_epoch(record, sized_dataset, tmp_path, method):
     suffix, dataset = sized_dataset
     sizes, config = sizes_of(method, suffix), tmp_path / "recipe.toml"
     config.write_text(f"epochs = 3\nbatch_size = {sizes.batch}\nhidden = {sizes.hidden}")
-    flags = ["--method", method, "--config", config, "--out", tmp_path / "run"]
-    subprocess.run([sys.executable, "-m", "vqafast", "train", dataset, *flags], check=True)
     # The first epoch warms up, and has no counterexamples.
-    epochs = json.loads((tmp_path / "run/timing.json").read_text())[1:]
+    epochs = train_on(dataset, tmp_path / "run", "--method", method, "--config", config)[1:]
     record(
         f"epoch_{method}{suffix}",
         "vqafast",

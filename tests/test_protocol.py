@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from tests.samples import flat, loader_of, regions_of, run, tsv_line, write, write_tsv
 from vqafast.checkpoint import load_checkpoint
@@ -108,8 +107,9 @@ def test_seeds_give_mean_and_spread(scenes, tmp_path, capsys):
 
 
 def test_tensorboard_has_what_the_log_has(scenes, tmp_path):
+    reader = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
     train(scenes, "mscd", tmp_path, tensorboard=True, **SMALL)
-    events, log = EventAccumulator(str(tmp_path)).Reload(), log_of(tmp_path)
+    events, log = reader.EventAccumulator(str(tmp_path)).Reload(), log_of(tmp_path)
     for term in log[0]["losses"]:
         logged = {epoch["epoch"]: epoch["losses"][term] for epoch in log}
         assert {e.step: e.value for e in events.Scalars(f"loss/{term}")} == pytest.approx(logged)

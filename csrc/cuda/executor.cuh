@@ -6,7 +6,12 @@
 
 namespace vqafast {
 
-constexpr int kBlockThreads = 256;
+// benchmarks/test_launches.py builds others.
+#ifndef VQ_BLOCK_THREADS
+#define VQ_BLOCK_THREADS 256
+#endif
+
+constexpr int kBlockThreads = VQ_BLOCK_THREADS;
 constexpr int kWarpThreads = 32;
 constexpr int kWarps = kBlockThreads / kWarpThreads;
 constexpr int kMostSums = 8;
@@ -99,7 +104,7 @@ struct Executor {
 
 // `workspace` is null where the scratch rows fit in shared memory.
 template <class Program>
-__global__ void __launch_bounds__(kBlockThreads, 4)
+__global__ void __launch_bounds__(kBlockThreads, 1024 / kBlockThreads)
     run_groups(const Program program, const Grid grid, float* workspace) {
   // The reductions' slots, then the scratch rows.
   extern __shared__ float shared[];

@@ -1,21 +1,11 @@
 """The places where an op can run: this CPU, a GPU simulated on it, and a real GPU."""
 
-import contextlib
-import importlib.util
-import subprocess
-import sysconfig
 from dataclasses import dataclass
-from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 import torch
 
-from vqafast.ops import native
-from vqafast.ops.region_attention import fused as attention
-
-HERE = Path(__file__).parent
-CSRC = HERE.parents[1] / "csrc"
+from tests.ops.cuda_builds import built_for_host, simulate_gpu
 
 
 @dataclass(frozen=True)
@@ -30,31 +20,13 @@ class Backend:
 
 @pytest.fixture(scope="session")
 def simulated_cuda(tmp_path_factory):
-    """The CUDA extension's own source, built for the host."""
-    path = tmp_path_factory.mktemp("simulated") / "_simulated.so"
-    includes = [HERE / "simulated_cuda", CSRC, sysconfig.get_path("include")]
-    naming = ['-DVQ_MODULE_NAME="_simulated"', "-DVQ_MODULE_INIT=PyInit__simulated"]
-    flags = ["-std=c++17", "-O1", "-shared", "-fPIC", "-fvisibility=hidden", "-fno-strict-aliasing"]
-    source = ["-x", "c++", CSRC / "cuda" / "module.cu"]
-    subprocess.run(
-        ["c++", *flags, *naming, *(f"-I{folder}" for folder in includes), *source, "-o", path],
-        check=True,
-    )
-    return importlib.util.module_from_spec(
-        importlib.util.spec_from_file_location("_simulated", path)
-    )
+    return built_for_host(tmp_path_factory.mktemp("simulated"))
 
 
 @pytest.fixture(params=["cpu", "cuda" if torch.cuda.is_available() else "simulated_gpu"])
 def backend(request, monkeypatch):
-    """`simulated_gpu` gives CPU tensors to the CUDA executor and to Triton's interpreter."""
     if request.param == "simulated_gpu":
-        module = request.getfixturevalue("simulated_cuda")
-        monkeypatch.setitem(native.LAUNCHERS, "cpu", native.LAUNCHERS["cuda"])
-        monkeypatch.setitem(attention.KERNELS, "cpu", attention.KERNELS["cuda"])
-        monkeypatch.setattr(native, "_cuda_module", lambda: module)
-        monkeypatch.setattr(torch.cuda, "current_stream", lambda _: SimpleNamespace(cuda_stream=0))
-        monkeypatch.setattr(torch.cuda, "device", lambda _: contextlib.nullcontext())
+        simulate_gpu(monkeypatch, request.getfixturevalue("simulated_cuda"))
     return Backend(request.param, "cuda" if request.param == "cuda" else "cpu")
 
 

@@ -6,10 +6,11 @@ import re
 import shutil
 import subprocess
 import sys
-import sysconfig
 from pathlib import Path
 
 import pytest
+
+from tests.ops.cuda_builds import nvcc
 
 ROOT = Path(__file__).parents[2]
 SHARED_BYTES = {80: 166_912, 86: 101_376, 89: 101_376, 90: 232_448, 120: 101_376}
@@ -36,26 +37,7 @@ def test_triton_kernels(card):
 @every_card
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
 def test_row_programs(card, tmp_path):
-    includes = [f"-I{ROOT / 'csrc'}", f"-I{sysconfig.get_path('include')}"]
-    naming = ['-DVQ_MODULE_NAME="gate"', "-DVQ_MODULE_INIT=PyInit_gate"]
-    flags = [
-        "-std=c++17",
-        "-O3",
-        "-cubin",
-        f"-arch=sm_{card}",
-        "-Xptxas=-v",
-        "-Werror=all-warnings",
-    ]
-    command = [
-        "nvcc",
-        *flags,
-        *includes,
-        *naming,
-        ROOT / "csrc/cuda/module.cu",
-        "-o",
-        tmp_path / "gate.cubin",
-    ]
-    log = subprocess.check_output(command, stderr=subprocess.STDOUT, text=True)
+    log = nvcc(card, tmp_path / "gate.cubin", "-cubin", "-Xptxas=-v", "-Werror=all-warnings")
     frames = [int(size) for size in re.findall(r"(\d+) bytes stack frame", log)]
     assert len(frames) >= 9
     assert max(frames) <= HARMLESS_STACK_BYTES, log

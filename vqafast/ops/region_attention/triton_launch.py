@@ -1,6 +1,6 @@
 """Region attention on CUDA: tile sizes and launches of the Triton kernels."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import triton
@@ -10,25 +10,35 @@ from vqafast.ops.operators import empty_floats
 from vqafast.ops.region_attention import triton_kernels as kernels
 from vqafast.ops.region_attention.workload import Outputs, Slopes, Workload
 
-# Entries of a [regions, columns] tile: 16 for each thread of eight warps.
-_REGION_TILE = 4096
+
+class RegionTile(NamedTuple):
+    """A [regions, columns] tile."""
+
+    entries: int
+    warps: int
+
+
+# benchmarks/test_launches.py times others. These fit the 99 KB of shared memory that consumer cards
+# allow a block.
+ALIGNED_TILE = {"ROWS": 128, "COLUMNS": 128, "STEP": 64, "num_warps": 8, "num_stages": 3}
+REGION_TILE = RegionTile(4096, 8)
 
 
 def _product_tile(work: Workload) -> dict[str, Any]:
-    """Sized for the 99 KB of shared memory that consumer cards allow a block."""
     common: dict[str, Any] = {"STRIP": 32, "PRECISION": None, "num_warps": 8, "num_stages": 3}
     if work.features.dtype == torch.float32:
         allows_tf32 = torch.backends.cuda.matmul.fp32_precision == "tf32"
         common["PRECISION"] = "tf32" if allows_tf32 else "ieee"
     elif not any(size % 16 for size in (work.depth, work.hidden, work.features.stride(0))):
-        return common | {"ROWS": 128, "COLUMNS": 128, "STEP": 64}
+        return common | ALIGNED_TILE
     # Unaligned rows are loaded one number at a time, and a large tile's addresses would spill.
     return common | {"ROWS": 64, "COLUMNS": 64, "STEP": 16}
 
 
 def _region_tile(regions: int) -> dict[str, Any]:
     padded = max(16, triton.next_power_of_2(regions))
-    return {"REGIONS": padded, "COLUMNS": _REGION_TILE // padded, "num_warps": 8}
+    columns = REGION_TILE.entries // padded
+    return {"REGIONS": padded, "COLUMNS": columns, "num_warps": REGION_TILE.warps}
 
 
 def launch(
