@@ -158,7 +158,7 @@ inline PyObject* create_module(PyModuleDef* definition) {
 
 #define VQ_SHARED_PROGRAMS                                                                       \
   VQ_PROGRAM(DcceLossForward), VQ_PROGRAM(DcceLossTotal), VQ_PROGRAM(DcceLossBackward),          \
-      VQ_PROGRAM(DcceScalarGradients), VQ_PROGRAM(DcceScores), VQ_PROGRAM(SphericalLossForward), \
+      VQ_PROGRAM(DccePriorLogarithms), VQ_PROGRAM(DcceScores), VQ_PROGRAM(SphericalLossForward), \
       VQ_PROGRAM(SphericalLossTotal), VQ_PROGRAM(SphericalLossBackward), VQ_PROGRAM(MscdScores), \
       VQ_PROGRAM(CrossEntropyForward), VQ_PROGRAM(CrossEntropyBackward), VQ_PROGRAM(Dropout),    \
       VQ_PROGRAM(RowDots), VQ_PROGRAM(WeightNormForward), VQ_PROGRAM(WeightNormBackward),        \

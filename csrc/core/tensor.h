@@ -16,6 +16,9 @@ struct Row {
 
   VQ_INLINE explicit operator bool() const { return data != nullptr; }
 
+  // For a row that Python makes in float32, so that the compiler can drop the branch.
+  VQ_INLINE Row floats() const { return {data, Dtype::kFloat32}; }
+
   VQ_INLINE Row from(int64_t column) const {
     return {data + column * (dtype == Dtype::kFloat32 ? 4 : 2), dtype};
   }

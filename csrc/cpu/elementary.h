@@ -53,9 +53,10 @@ VQ_INLINE Real logarithm(Real x) {
   const Real ratio = (mantissa - 1.0f) / (mantissa + 1.0f);
   const Real series = polynomial(ratio * ratio, 2.0f, 2.0f / 3, 2.0f / 5, 2.0f / 7, 2.0f / 9);
   const Real result = __builtin_convertvector(power, Real) * 0.693147181f + ratio * series;
+  const auto unusual = as_bits(x) - 0x00800000u >= 0x7f000000u;
+  if (__builtin_expect(!any_nonzero((Real)unusual), true)) return result;
   const Real special = x < 0.0f ? splat(NAN) : x < 1.0f ? splat(-INFINITY) : x;
-  const auto normal = as_bits(x) - 0x00800000u < 0x7f000000u;
-  return normal ? result : special;
+  return unusual ? special : result;
 }
 
 // The sine and cosine of pi * x.

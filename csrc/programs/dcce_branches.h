@@ -13,10 +13,13 @@ enum Effect : int64_t { kOff, kTotalIndirect, kNaturalIndirect };
 
 // One question's distribution branch: z_t = strength * log(prior + smoothing).
 struct DistributionBranch {
+  int64_t type;
   Row prior;
-  float strength, smoothing;
+  float smoothing, strength;
 
-  VQ_INLINE Real log_prior(Column column) const { return logarithm(prior[column] + smoothing); }
+  VQ_INLINE Real likely(Column column) const { return prior[column] + smoothing; }
+  VQ_INLINE Real unlikely(Column column) const { return 1.0f - prior[column] + smoothing; }
+  VQ_INLINE Real log_prior(Column column) const { return logarithm(likely(column)); }
 };
 
 struct DcceBranches {
@@ -32,11 +35,14 @@ struct DcceBranches {
   VQ_ARGUMENT(int64_t, types);
   VQ_ARGUMENT(int64_t, width);
 
+  VQ_INLINE DistributionBranch type_branch(int64_t type, float strength = 1.0f) const {
+    return {type, prior[type], sigmoid(smoothing.number()).value, strength};
+  }
+
   VQ_INLINE DistributionBranch distribution_branch(int64_t row) const {
     if (distribution == kOff) return {};
     const CheckedId type = check_id(question_type[row].integer(), types);
-    return {prior[type.index], softplus(gate[row].number()) + type.poison,
-            sigmoid(smoothing.number()).value};
+    return type_branch(type.index, softplus(gate[row].number()) + type.poison);
   }
 
   // How many of Q and T are the constant c.

@@ -2,11 +2,12 @@
 
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from vqafast.ops import native
 from vqafast.ops.dcce import reference
-from vqafast.ops.dcce.interface import DCCETerms, Inputs, Settings
+from vqafast.ops.dcce.interface import OFF, DCCETerms, Inputs, Settings
 from vqafast.ops.native import Launch
 from vqafast.ops.operators import (
     Gradients,
@@ -18,6 +19,8 @@ from vqafast.ops.operators import (
 from vqafast.ops.target import target_slots
 
 _TERMS = len(DCCETerms._fields) - 1
+# The smoothing and the constant.
+_SCALARS = 2
 
 
 def _arguments(inputs: Inputs, settings: Settings) -> dict[str, Any]:
@@ -32,33 +35,24 @@ def _arguments(inputs: Inputs, settings: Settings) -> dict[str, Any]:
 
 
 def _forward(launch: Launch, inputs: Inputs, settings: Settings) -> list[Tensor]:
-    logits = inputs.vqa_logits
-    batch, width = logits.shape
+    logits, arguments = inputs.vqa_logits, _arguments(inputs, settings)
+    device, (batch, width) = logits.device, logits.shape
+    table_rows = 0 if settings.distribution == OFF else min(batch, arguments["types"])
+    log_priors = empty_floats(logits, table_rows, width)
     records = empty_floats(logits, batch, native.RECORD_FLOATS)
-    row_terms = empty_floats(logits, _TERMS, batch)
     total, terms = empty_floats(logits), empty_floats(logits, _TERMS)
-    arguments = _arguments(inputs, settings)
-    launch(
-        "DcceLossForward",
-        logits.device,
-        batch,
-        width,
-        records=records,
-        row_terms=row_terms,
-        **arguments,
+    scalar_slopes = empty_floats(logits, _SCALARS)
+    arguments.update(
+        log_priors=log_priors,
+        log_odds=None if settings.softmax_penalty else torch.empty_like(log_priors),
+        row_values=empty_floats(logits, _TERMS + _SCALARS, batch),
     )
-    launch(
-        "DcceLossTotal",
-        logits.device,
-        1,
-        0,
-        row_terms=row_terms,
-        penalty_weight=inputs.penalty_weight,
-        batch=batch,
-        total=total,
-        terms=terms,
-    )
-    return [total, terms, records]
+    if table_rows:
+        launch("DccePriorLogarithms", device, table_rows, width, **arguments)
+    launch("DcceLossForward", device, batch, width, records=records, **arguments)
+    arguments.update(total=total, terms=terms, scalar_slopes=scalar_slopes)
+    launch("DcceLossTotal", device, 1, 0, **arguments)
+    return [total, terms, records, log_priors, scalar_slopes]
 
 
 def _backward(
@@ -69,20 +63,10 @@ def _backward(
     grad_total: Tensor,
     gradients: Gradients,
 ) -> None:
-    logits = inputs.vqa_logits
-    batch, width = logits.shape
-    outputs: dict[str, Any] = {**gradients, "row_scalar_grads": empty_floats(logits, 2, batch)}
-    arguments = _arguments(inputs, settings) | outputs
-    launch(
-        "DcceLossBackward",
-        logits.device,
-        batch,
-        width,
-        records=saved[0],
-        grad_total=grad_total,
-        **arguments,
-    )
-    launch("DcceScalarGradients", logits.device, 2, 0, batch=batch, **outputs)
+    arguments = _arguments(inputs, settings) | gradients
+    arguments.update(zip(("records", "log_priors", "scalar_slopes"), saved, strict=True))
+    device, (batch, width) = inputs.vqa_logits.device, inputs.vqa_logits.shape
+    launch("DcceLossBackward", device, batch, width, grad_total=grad_total, **arguments)
 
 
 def _read_out(launch: Launch, inputs: Inputs, settings: Settings) -> list[Tensor]:
