@@ -7,10 +7,10 @@ from functools import partial
 import torch
 
 from benchmarks import workloads
-from benchmarks.rivals import compiled, methods, published
+from benchmarks.rivals import comparisons, compiled, methods, published
 from vqafast import functional, nn
-from vqafast.methods.dcce import DCCE, DCCERecipe
-from vqafast.methods.mscd import MSCD, MSCDRecipe
+from vqafast.methods import METHODS, Method
+from vqafast.models import BACKBONES
 
 RIVALS = {"published": published, "compiled": compiled}
 VARIANTS = (*RIVALS, "vqafast")
@@ -168,12 +168,19 @@ def question_gru(ops, draw):
     return Case(torch.nn.ModuleList([embedding, gru]), compute, inputs)
 
 
-def model_in_last_epoch(method, recipe, draw):
-    sizes = draw.sizes
+def model_with_every_term(name, draw, backbone="glove"):
+    sizes, method = draw.sizes, METHODS[name]
+    recipe_type = method.recipe_type_on(backbone)
+    usual = recipe_type()
+    widths = {
+        key: getattr(usual, key) * sizes.hidden // workloads.PAPER.hidden
+        for key in ("hidden", "encoder_width")
+        if hasattr(usual, key)
+    }
     # A real rate would memorise the few input sets, and then time the arithmetic of subnormals.
     model = method(
-        recipe(hidden=sizes.hidden, learning_rate=1e-7),
-        workloads.vocabulary(sizes),
+        recipe_type(learning_rate=1e-7, **widths),
+        workloads.vocabulary(sizes, BACKBONES[backbone].tokenizer),
         sizes.feature_width,
     ).to(draw.device)
     many = type(draw)(replace(sizes, batch=200_000), draw.dtype, draw.device)
@@ -183,15 +190,16 @@ def model_in_last_epoch(method, recipe, draw):
     model.fit_tables(
         labels._replace(answers=labels.answers % (8 * sizes.types) % sizes.answers), question_type
     )
-    model.start_epoch(model.recipe.epochs - 1 if method is MSCD else 0)
+    model.start_epoch(0 if name == "dcce" else model.recipe.epochs - 1)
     return model
 
 
-def step(method, recipe, rival_loss, ops, draw):
-    model = model_in_last_epoch(method, recipe, draw)
+def step(name, rival_loss, ops, draw, backbone="glove"):
+    model = model_with_every_term(name, draw, backbone)
 
     def inputs(draw):
-        return {"batch": workloads.batch(draw), "labels": workloads.labels(draw)}
+        batch = workloads.batch(draw, tokenizer=model.vocabulary.tokenizer)
+        return {"batch": batch, "labels": workloads.labels(draw)}
 
     def compute(batch, labels):
         if ops:
@@ -202,7 +210,7 @@ def step(method, recipe, rival_loss, ops, draw):
 
 
 def evaluate(ops, draw):
-    model = model_in_last_epoch(MSCD, MSCDRecipe, draw).eval()
+    model = model_with_every_term("mscd", draw).eval()
 
     def inputs(draw):
         batch = workloads.batch(draw, questions_per_image=2.2)
@@ -236,13 +244,21 @@ OPS = (
     dropout,
 )
 CASES = {case.__name__: case for case in OPS} | {
-    "step_dcce": partial(step, DCCE, DCCERecipe, methods.dcce_loss),
-    "step_mscd": partial(step, MSCD, MSCDRecipe, methods.mscd_loss),
+    "step_dcce": partial(step, "dcce", methods.dcce_loss),
+    "step_mscd": partial(step, "mscd", methods.mscd_loss),
     "evaluate": evaluate,
 }
+# These are timed at the papers' size alone.
+OTHER_STEPS = {
+    "step_dcce_skip_thoughts": partial(step, "dcce", methods.dcce_loss, backbone="skip-thoughts"),
+    **{f"step_{loss.__name__}": partial(step, loss.__name__, loss) for loss in comparisons.LOSSES},
+}
+CASES |= OTHER_STEPS
 
 
 def sizes_of(name, suffix):
-    """DCCE's published batch is half of MSCD's."""
-    sizes = workloads.SIZES[suffix]
-    return replace(sizes, batch=sizes.batch // 2) if "dcce" in name else sizes
+    """A method's cases have its own batch, which for DCCE is half of MSCD's."""
+    sizes, words = workloads.SIZES[suffix], name.split("_")
+    recipe = next((METHODS[word] for word in words if word in METHODS), Method).recipe_type()
+    sizes = replace(sizes, batch=sizes.batch * recipe.batch_size // workloads.PAPER.batch)
+    return replace(sizes, answers=min(sizes.answers, 3000)) if "skip" in words else sizes

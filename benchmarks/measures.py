@@ -1,6 +1,7 @@
 """Time, memory and arithmetic of a call, and the most that this machine can do."""
 
 import functools
+import math
 import time
 from itertools import accumulate
 
@@ -22,9 +23,15 @@ def seconds_of(call):
     return time.perf_counter() - started
 
 
-def take_turns(calls):
-    """Each call's durations. They run in turn, so that a drifting machine treats them alike."""
-    usual = {name: min(seconds_of(call) for _ in range(2)) for name, call in calls.items()}
+def take_turns(calls, most_seconds=math.inf):
+    """Each call's durations. They run in turn, so that a drifting machine treats them alike.
+
+    If the usual turns would take longer than `most_seconds`, the first three are all there is.
+    """
+    first = [{name: seconds_of(call) for name, call in calls.items()} for _ in range(2)]
+    if LEAST_TURNS * sum(first[-1].values()) > most_seconds:
+        return {name: [turn[name] for turn in first] + [seconds_of(calls[name])] for name in calls}
+    usual = {name: min(turn[name] for turn in first) for name in calls}
     longest = max(_TURN_SECONDS, *usual.values())
     durations = {name: [] for name in calls}
     for _ in range(max(LEAST_TURNS, int(SECONDS_A_VARIANT / longest))):

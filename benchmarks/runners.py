@@ -17,6 +17,7 @@ from vqafast.training.step import TrainingStep
 
 # On a GPU, enough that the inputs of a loss do not stay in L2.
 INPUT_SETS = {"cpu": 3, "cuda": 6}
+OPTIMIZERS = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW, "adamax": torch.optim.Adamax}
 
 
 def hardware_of(variant):
@@ -53,9 +54,7 @@ def runner(name, suffix, variant):
         )
     run = training_step(case, variant, hardware) if is_step else one_pass(case, hardware)
     calls = [partial(run, **inputs) for inputs in input_sets]
-    for call in calls:
-        results = call()
-    moved = tree_leaves([input_sets[0], list(case.module.buffers()), results])
+    moved = tree_leaves([input_sets[0], list(case.module.buffers()), calls[0]()])
     parameters = sum(parameter.nbytes for parameter in case.module.parameters())
     # A step reads and writes each parameter and its two moments.
     traffic = sum(x.nbytes for x in moved if torch.is_tensor(x)) + parameters * (
@@ -92,22 +91,23 @@ def training_step(case, variant, hardware):
     if variant == "vqafast":
         return TrainingStep(case.module, hardware)
     recipe, parameters = case.module.recipe, list(case.module.parameters())
-    optimizer_type = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[recipe.optimizer]
-    fast = (
-        {"fused": True, "capturable": hardware.device.type == "cuda"}
-        if variant == "compiled"
-        else {}
-    )
-    optimizer = optimizer_type(
+    unclipped = set(case.module.unclipped_parameters())
+    clipped = [parameter for parameter in parameters if parameter not in unclipped]
+    fast = {"capturable": hardware.device.type == "cuda"} if variant == "compiled" else {}
+    if fast and recipe.optimizer != "adamax":
+        fast["fused"] = True
+    optimizer = OPTIMIZERS[recipe.optimizer](
         parameters, recipe.learning_rate, weight_decay=recipe.weight_decay, **fast
     )
+    # Adamax has no fused form, so the compiler makes one.
+    update = torch.compile(optimizer.step) if fast and "fused" not in fast else optimizer.step
 
     def run(**inputs):
         with hardware.autocast():
             loss = case.compute(**inputs)
         loss.backward()
-        torch.nn.utils.clip_grad_norm_(parameters, recipe.gradient_clip, foreach=bool(fast) or None)
-        optimizer.step()
+        torch.nn.utils.clip_grad_norm_(clipped, recipe.gradient_clip, foreach=bool(fast) or None)
+        update()
         optimizer.zero_grad()
 
     return run

@@ -1,23 +1,27 @@
 """Each case in its three variants, which run in turn."""
 
 import functools
+import math
 
 import pytest
 
-from benchmarks.cases import CASES, VARIANTS
+from benchmarks.cases import CASES, OTHER_STEPS, VARIANTS
 from benchmarks.measures import floor_seconds, footprint, take_turns
 from benchmarks.runners import runner
 from benchmarks.workloads import SIZES
+
+OTHER_STEP_SECONDS = 30
 
 
 @functools.lru_cache(maxsize=1)
 def measured(name, suffix):
     runners = {variant: runner(name, suffix, variant) for variant in VARIANTS}
-    durations = take_turns({variant: one.timed for variant, one in runners.items()})
-    figures = {}
-    for variant, one in runners.items():
-        peak, flops = footprint(one.uncaptured)
-        figures[variant] = {"durations": durations[variant], "peak_bytes": peak}
+    calls = {variant: one.timed for variant, one in runners.items()}
+    durations = take_turns(calls, OTHER_STEP_SECONDS if name in OTHER_STEPS else math.inf)
+    figures = {variant: {"durations": durations[variant]} for variant in VARIANTS}
+    for variant in ("compiled", "vqafast"):
+        one = runners[variant]
+        figures[variant]["peak_bytes"], flops = footprint(one.uncaptured)
         if variant == "vqafast":
             floor = floor_seconds(flops, one.traffic)
             figures[variant].update(flops=flops, least_bytes=one.traffic, floor_seconds=floor)
@@ -25,7 +29,10 @@ def measured(name, suffix):
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
-@pytest.mark.parametrize("name", CASES)
-@pytest.mark.parametrize("suffix", SIZES, ids=lambda suffix: suffix.strip("_") or "paper")
+@pytest.mark.parametrize(
+    ("suffix", "name"),
+    [(size, name) for size in SIZES for name in CASES if not size or name not in OTHER_STEPS],
+    ids=lambda value: value.strip("_") or "paper",
+)
 def test_speed(record, name, suffix, variant):
     record(name + suffix, variant, **measured(name, suffix)[variant])

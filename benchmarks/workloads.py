@@ -6,10 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 
 import torch
+import torch.nn.functional as F
 
 from vqafast.data.batches import Batch, Labels
 from vqafast.data.questions import read_examples
 from vqafast.data.vocabulary import QUESTION_LENGTH, Vocabulary, build_vocabulary
+from vqafast.ops.gru.packing import Packing, pack
 from vqafast.ops.gru.tree import shared_tree
 from vqafast.ops.trials import Sizes
 
@@ -29,13 +31,17 @@ def question_source():
     return "VQA v2" if "VQAFAST_TEST_DATA" in os.environ else "random words"
 
 
+def real_examples():
+    return read_examples(
+        sorted(Path(os.environ["VQAFAST_TEST_DATA"], "data/vqa2_sample").iterdir())
+    )
+
+
 @functools.cache
 def every_question():
     """[Q, 14] tokens. Random words share only their pads, which understates the GRU's gain."""
     if question_source() == "VQA v2":
-        examples = read_examples(
-            sorted(Path(os.environ["VQAFAST_TEST_DATA"], "data/vqa2_sample").iterdir())
-        )
+        examples = real_examples()
         vocabulary = build_vocabulary(examples)
         tokens = torch.from_numpy(
             vocabulary.encode(example.question.text for example in examples)
@@ -68,22 +74,54 @@ def tree_capacities(batch):
     )
 
 
+@functools.cache
+def uncut_lengths():
+    """Of the questions as skip-thoughts reads them. Its cost does not depend on their words."""
+    if question_source() != "VQA v2":
+        return (every_question() != WORDS).sum(1)
+    tokenize = Vocabulary([], [], [], "skip-thoughts").tokenize
+    return torch.tensor([len(tokenize(example.question.text)) for example in real_examples()])
+
+
+def uncut_tokens(draw):
+    """Padded to the longest, which is made the median batch's so that a rival compiles once."""
+    picks = torch.randint(
+        len(uncut_lengths()), (1000, draw.sizes.batch), generator=torch.Generator()
+    )
+    batches = uncut_lengths()[picks]
+    longest = int(batches.amax(1).median())
+    typical = batches[batches.amax(1) == longest]
+    lengths = typical[int(draw.ids(len(typical)))]
+    words = 1 + draw.ids(WORDS, len(lengths), longest).cpu()
+    # For a GPU the loader pads the plan, beside the running step, to sizes that hold any batch.
+    levels = torch.arange(int(batches.max()))
+    capacities = (batches[:, :, None] > levels).sum(1).amax(0).tolist()
+    words = words * (levels[:longest] < lengths[:, None])
+    if torch.device(draw.device).type == "cpu":
+        return words, None
+    packing = pack(F.pad(words, (0, len(levels) - longest)), capacities)
+    return words, Packing(*(ids.to(draw.device) for ids in packing[:2]), packing.level_starts)
+
+
 def features(draw, images):
     return draw.activation(images, draw.sizes.regions, draw.sizes.feature_width).relu_()
 
 
-def vocabulary(sizes):
+def vocabulary(sizes, tokenizer="glove"):
     words = [f"w{index}" for index in range(WORDS)]
-    return Vocabulary(words, words[: sizes.answers], words[: sizes.types])
+    return Vocabulary(words, words[: sizes.answers], words[: sizes.types], tokenizer)
 
 
-def batch(draw, questions_per_image=1.0):
+def batch(draw, questions_per_image=1.0, tokenizer="glove"):
     size = draw.sizes.batch
     image_index = (torch.arange(size, device=draw.device) / questions_per_image).long()
     images = features(draw, int(image_index[-1]) + 1)
-    words = tokens(draw)
+    if tokenizer == "glove":
+        plan = tree(draw, words := tokens(draw))
+    else:
+        words, plan = uncut_tokens(draw)
     question_type = draw.ids(draw.sizes.types, size)
-    return Batch(images, None, image_index, words.to(draw.device), question_type, tree(draw, words))
+    return Batch(images, None, image_index, words.to(draw.device), question_type, plan)
 
 
 def labels(draw):

@@ -7,6 +7,7 @@ from benchmarks.cases import CASES, RIVALS
 from benchmarks.rivals import compiled
 from benchmarks.runners import build, one_pass
 from vqafast.devices import choose_hardware
+from vqafast.nn import SkipThoughtsEncoder
 
 
 def without_randomness(name, variant):
@@ -26,6 +27,17 @@ def test_same_outputs_and_gradients(name, rival):
         without_randomness(name, rival), without_randomness(name, "vqafast"), strict=True
     ):
         assert (theirs - ours).norm() <= 1e-3 * ours.norm() + 1e-6
+
+
+@pytest.mark.parametrize("rival", RIVALS.values(), ids=RIVALS)
+def test_a_rivals_skip_thoughts_gru_keeps_six_masks(rival):
+    """A weight's column gets no gradient where its gate's mask drops that column at every step."""
+    encoder = SkipThoughtsEncoder(400, 400)
+    rival.skip_thoughts_gru(encoder, torch.randn(1, 4, 400)).sum().backward()
+    gradients = torch.cat([encoder.weight_ih.grad, encoder.weight_hh.grad])
+    dropped = (gradients.view(6, 400, 400) == 0).all(1).float()
+    assert dropped.mean(1).tolist() == pytest.approx([0.25] * 6, abs=0.07)
+    assert (torch.corrcoef(dropped) - torch.eye(6)).abs().max() < 0.2
 
 
 def test_the_compiled_rivals_dropout_is_dropout():

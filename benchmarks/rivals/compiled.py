@@ -1,7 +1,8 @@
 """Spellings tuned for `torch.compile`, on 16-bit activations.
 
 They use the same algebra as our kernels: tables before gathers, no softmax of a logarithm, and the
-factorised KL. They do not share prefixes or images between questions.
+factorised KL. They do not share prefixes or images between questions, and run
+the skip-thoughts GRU through the pads up to the batch's longest question.
 """
 
 import torch
@@ -48,6 +49,22 @@ def dcce_scores(module, vqa_logits, question_logits, question_type, gate):
     log_prior = (module.prior + module.smoothing.sigmoid()).log()[question_type]
     bias = question_logits.float() + F.softplus(gate.float())[:, None] * log_prior
     return (mass(vqa_logits + bias) / mass(module.constant + bias)).log()
+
+
+def learned_mixin(module, gate, question_type):
+    smoothing = module.smoothing.sigmoid()
+    log_odds = ((module.prior + smoothing) / (1 - module.prior + smoothing)).log()
+    bias = F.softplus(gate) * log_odds[question_type]
+    likely = bias.sigmoid()
+    return bias, (bias * (1 - likely) - (likely + 1e-12).log()).mean()
+
+
+def effect_losses(total_odds, direct_odds, power, target):
+    total, direct = total_odds**power, direct_odds**power
+    whole = total.sum(1)
+    fused = whole.log() - total.gather(1, target[:, None])[:, 0].log()
+    expected = power * (total.detach() * direct_odds.log()).sum(1) / whole.detach()
+    return (fused + direct.sum(1).log() - expected).mean()
 
 
 def margin_logits(module, cosine, target, question_type, euclid_logits):
@@ -135,3 +152,31 @@ def unrolled_gru(module, embedded):
         fresh = (1 - update) * (candidate + (reset + recalled[0]).sigmoid() * recalled[2]).tanh()
         state = fresh if state is None else fresh + update * state
     return state
+
+
+def skip_thoughts_gru(module, embedded):
+    """One input-side product for all the steps, and one batched product a step after the first."""
+    size, length, _ = embedded.shape
+
+    def masks(like):
+        ones = like.new_ones(3, size, like.shape[-1])
+        return dropout(ones, module.dropout) if module.training else ones
+
+    thinned = (embedded.transpose(0, 1) * masks(embedded)[:, None]).flatten(1, 2)
+    inputs = thinned @ module.weight_ih.unflatten(0, (3, -1)).mT
+    weight, bias = (
+        module.weight_hh.unflatten(0, (3, -1)).mT.to(inputs.dtype),
+        module.bias.to(inputs.dtype),
+    )
+    state_masks, states = masks(inputs), []
+    for gates in inputs.unflatten(1, (length, size)).unbind(1):
+        reset, update, candidate = gates + bias.view(3, 1, -1)
+        hidden = (states[-1] * state_masks) @ weight if states else (0, 0, 0)
+        update = (update + hidden[1]).sigmoid()
+        fresh = (1 - update) * (candidate + (reset + hidden[0]).sigmoid() * hidden[2]).tanh()
+        states.append(fresh + update * states[-1] if states else fresh)
+    return torch.stack(states, 1)
+
+
+def pool_words(weights, states):
+    return (weights.mT @ states).flatten(1)

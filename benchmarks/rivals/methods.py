@@ -1,26 +1,45 @@
 """Whole DCCE and MSCD models over either rival's ops. They keep our model's linear layers."""
 
+from functools import reduce
+
 import torch
 import torch.nn.functional as F
 
 from vqafast.methods.pieces import draw_answers
+from vqafast.models import SkipThoughts
+from vqafast.nn import Dropout
 from vqafast.reference import supcon_loss
 
 
+def dense_target(labels, logits):
+    return labels.dense(logits.shape[1])
+
+
+def encode_questions(ops, backbone, tokens):
+    embedded = backbone.embedding(tokens)
+    if not isinstance(backbone, SkipThoughts):
+        return ops.question_gru(backbone.q_emb["rnn"], embedded)
+    states = ops.skip_thoughts_gru(backbone.encoder, embedded)
+    logits = backbone.encoder.attention(states).masked_fill(tokens[:, :, None] == 0, -torch.inf)
+    return ops.pool_words(logits.softmax(1), states)
+
+
+def classify(ops, layer, x):
+    if isinstance(layer, torch.nn.Sequential):
+        return reduce(lambda x, inner: classify(ops, inner, x), layer, x)
+    if isinstance(layer, Dropout) and layer.training and layer.chance:
+        return ops.dropout(x, layer.chance)
+    return layer(x)
+
+
 def encode(ops, backbone, features, tokens, pairings=((None, None),)):
-    question = ops.question_gru(backbone.q_emb["rnn"], backbone.embedding(tokens))
+    question = encode_questions(ops, backbone, tokens)
     pooled = ops.region_attention(backbone.v_att, features, question, pairings)
     asked = backbone.q_net(question)
     joint = torch.cat(
         [asked if order is None else asked[order] for _, order in pairings]
     ) * backbone.v_net(pooled)
-    widen, _, dropout, answer = backbone.classifier.main
-    hidden = widen(joint).relu()
-    return (
-        question,
-        joint,
-        answer(ops.dropout(hidden, dropout.chance) if backbone.training else hidden),
-    )
+    return question, joint, classify(ops, backbone.classifier, joint)
 
 
 def dcce_loss(ops, model, features, tokens, question_type, labels):
@@ -38,9 +57,7 @@ def mscd_loss(ops, model, features, tokens, question_type, labels):
     pairings = (None, None), (images, None), (None, questions)
     _, joint, every_logits = encode(ops, model.backbone, features, tokens, pairings)
     joint, logits, mismatched = joint[:size], every_logits[:size], every_logits[size:]
-    target = torch.zeros(logits.shape, device=logits.device).scatter_add(
-        1, labels.answers, labels.scores
-    )
+    target = dense_target(labels, logits)
     best = target.argmax(1)
     prior = model.prior_head(model.backbone.embedding(model.answer_words[best]).sum(1))
     chances = mismatched.float().softmax(1).gather(1, best.repeat(2)[:, None])

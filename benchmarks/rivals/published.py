@@ -43,6 +43,18 @@ def dcce_scores(module, vqa_logits, question_logits, question_type, gate):
     return fuse(vqa_logits + bias) - fuse(module.constant + bias)
 
 
+def learned_mixin(module, gate, question_type):
+    prior = module.prior[question_type]
+    two_class = (torch.stack([prior, 1 - prior], 2) + module.smoothing.sigmoid()).log()
+    log_odds = (two_class * F.softplus(gate)[:, :, None]).log_softmax(2)
+    return log_odds[:, :, 0] - log_odds[:, :, 1], -(log_odds.exp() * log_odds).sum(2).mean()
+
+
+def effect_losses(total_odds, direct_odds, power, target):
+    total, direct = power * total_odds.log(), power * direct_odds.log()
+    return F.cross_entropy(total, target) + soft_cross_entropy(direct, total.detach().softmax(1))
+
+
 def margin_logits(module, cosine, target, question_type, euclid_logits):
     frequency = module.frequency[question_type]
     margin = frequency + module.noise * torch.randn_like(frequency)
@@ -99,3 +111,25 @@ def region_attention(module, features, question, pairings=((None, None),)):
 
 def question_gru(module, embedded):
     return plain_gru(module, embedded)
+
+
+def skip_thoughts_gru(module, embedded):
+    """Six products a step, through the pads up to the batch's longest question."""
+    state, states = embedded.new_zeros(len(embedded), module.weight_hh.shape[1]), []
+    input_masks, state_masks = (
+        [F.dropout(torch.ones_like(x), module.dropout, module.training) for _ in range(3)]
+        for x in (embedded[:, 0], state)
+    )
+    of_input = list(zip(input_masks, module.weight_ih.chunk(3), module.bias.chunk(3), strict=True))
+    of_state = list(zip(state_masks, module.weight_hh.chunk(3), strict=True))
+    for x in embedded.unbind(1):
+        inputs = [F.linear(x * mask, weight, bias) for mask, weight, bias in of_input]
+        hidden = [F.linear(state * mask, weight) for mask, weight in of_state]
+        reset, update = (inputs[0] + hidden[0]).sigmoid(), (inputs[1] + hidden[1]).sigmoid()
+        state = (1 - update) * (inputs[2] + reset * hidden[2]).tanh() + update * state
+        states.append(state)
+    return torch.stack(states, 1)
+
+
+def pool_words(weights, states):
+    return torch.cat([(glimpse[:, :, None] * states).sum(1) for glimpse in weights.unbind(2)], 1)

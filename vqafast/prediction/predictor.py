@@ -80,7 +80,9 @@ class Predictor:
                 no_votes,
                 no_votes[:, 0],
             )
-            loader = BatchLoader(FeatureSupply(store, self.hardware.device), split)
+            loader = BatchLoader(
+                FeatureSupply(store, self.hardware.device), split, self.model.backbone.plan
+            )
             given = predict_answers(self.model, loader, self.hardware)
         answers = {one.question_id: answer for one, answer in zip(examples, given, strict=True)}
         if out is not None:
