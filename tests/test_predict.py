@@ -9,6 +9,7 @@ import torch
 from tests.samples import fails, flat, run, write, write_tsv
 from vqafast.data.prepare import prepare
 from vqafast.errors import VqaError
+from vqafast.evaluation.evaluate import Evaluation
 from vqafast.prediction import Predictor
 from vqafast.training.train import train
 
@@ -20,6 +21,8 @@ def runs(scenes, tmp_path_factory):
     folder = tmp_path_factory.mktemp("runs")
     for method in ("updn", "dcce"):
         train(scenes, method, folder / method, precision="fp32", **SMALL)
+    encoder = {"backbone": "skip-thoughts", "encoder_width": 32, "word_attention_width": 8}
+    train(scenes, "dcce", folder / "skip-thoughts", precision="fp32", **encoder, **SMALL)
     return folder
 
 
@@ -54,9 +57,11 @@ def test_a_table_with_columns_of_its_own(runs, scenes, tmp_path):
     assert list(Predictor(runs / "updn").answer_file(table, scenes, columns=columns)) == [7, 9]
 
 
-def test_one_question_gets_the_answer_that_the_file_gets(runs, scenes, files):
-    predictor = Predictor(runs / "dcce", precision="fp32")
+@pytest.mark.parametrize("name", ["dcce", "skip-thoughts"])
+def test_one_question_gets_the_answer_that_the_file_gets(runs, scenes, files, name):
+    predictor = Predictor(runs / name, precision="fp32")
     answers = predictor.answer_file(files[0], scenes)
+    assert answers == Evaluation.read(runs / name).answers
     for one in json.loads(files[0].read_text())[:12]:
         prediction = predictor.ask(f"{one['image_id']}.jpg", one["question"], features=scenes)
         assert prediction.answer == answers[one["question_id"]]

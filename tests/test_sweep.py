@@ -64,6 +64,13 @@ def test_a_row_of_ones_own(scenes, tmp_path):
     assert "hidden&nbsp;=&nbsp;12" in made.page.read_text()
 
 
+def test_a_table_on_the_other_backbone(scenes, tmp_path):
+    encoder = "--backbone", "skip-thoughts", "--set", "encoder_width=8", "word_attention_width=4"
+    run("sweep", "dcce-table5", scenes, "--out", tmp_path, *encoder, *FLAGS[1:])
+    configs = [json.loads(path.read_text()) for path in tmp_path.glob("runs/*/*/config.json")]
+    assert [config["recipe"]["backbone"] for config in configs] == 3 * ["skip-thoughts"]
+
+
 def test_faults_are_found_before_any_training(scenes, tmp_path, capsys):
     def refusal(table, *arguments):
         return fails(capsys, "sweep", table, scenes, "--out", tmp_path / "out", *arguments)

@@ -24,6 +24,7 @@ def sweep(
     only: Names = None,
     add: Names = None,
     backbone: str | None = None,
+    skip_thoughts: Path | None = None,
     epochs: int | None = None,
     set: Assignments = None,
     config: Path | None = None,
@@ -41,7 +42,8 @@ def sweep(
         seeds: Each row is trained once for each. Default: 0.
         only: The names of the rows to keep. The first in the table is the baseline.
         add: Further methods, a row each.
-        backbone: For every row.
+        backbone: For every row: glove, skip-thoughts or a plugin's.
+        skip_thoughts: The folder of the published skip-thoughts files, for that backbone.
         epochs: Default: each method's.
         set: Recipe settings for every row, as KEY=VALUE.
         config: A TOML file of recipe settings for every row; flags go over it.
@@ -57,6 +59,7 @@ def sweep(
     keep_freed_memory()
     options = assigned(set, train) | given(
         backbone=backbone,
+        skip_thoughts=skip_thoughts,
         epochs=epochs,
         validation=0.0 if no_validation else None,
         evaluator=evaluator,
