@@ -52,16 +52,16 @@ def _omissions(made: Summary) -> Iterator[str]:
 def print_shifts(shifts: Sequence[PriorShift]) -> None:
     if not shifts:
         return
-    table = Table("question type", box=box.SIMPLE_HEAD)
-    for name in ("train", "commonest", "test", "commonest", "prior shift"):
+    table = Table("question type", box=box.SIMPLE_HEAD, collapse_padding=True)
+    for name in ("train", "commonest", "test", "commonest", "shift"):
         table.add_column(name, justify="right")
     for one in shifts[:_TYPES_SHOWN]:
         cells = (
-            one.question_type[:24],
+            one.question_type[:20],
             f"{one.training_questions:,}",
-            f"{one.training_answer[:14]} {one.training_share:4.0%}",
+            f"{one.training_answer[:10]} {one.training_share:4.0%}",
             f"{one.test_questions:,}",
-            f"{one.test_answer[:14]} {one.test_share:4.0%}",
+            f"{one.test_answer[:10]} {one.test_share:4.0%}",
             f"{one.shift:.0%}",
         )
         table.add_row(*map(Text, cells))

@@ -5,6 +5,7 @@ import re
 from importlib.resources import files
 
 _MARKS = ';/[]"{}()=+\\_-><@`,?!'
+_PUNCTUATION = re.compile(f"[.{re.escape(_MARKS)}]")
 _DIGIT_COMMA_DIGIT = re.compile(r"[0-9],[0-9]")
 _STRAY_PERIOD = re.compile(r"\.(?![0-9])")
 # The evaluator passes a regex flag, worth 32, where the count of replacements belongs.
@@ -23,6 +24,8 @@ def trim(answer: str) -> str:
 
 
 def strip_punctuation(answer: str) -> str:
+    if not _PUNCTUATION.search(answer):
+        return answer
     has_grouped_digits = _DIGIT_COMMA_DIGIT.search(answer) is not None
     replacements = {
         ord(mark): "" if has_grouped_digits or f"{mark} " in answer or f" {mark}" in answer else " "
@@ -34,4 +37,4 @@ def strip_punctuation(answer: str) -> str:
 
 def normalise(answer: str) -> str:
     words = strip_punctuation(trim(answer)).lower().split()
-    return " ".join(_SPELLINGS.get(word, word) for word in words if word not in _ARTICLES)
+    return " ".join([_SPELLINGS.get(word, word) for word in words if word not in _ARTICLES])

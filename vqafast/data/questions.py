@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -234,4 +235,9 @@ def _images(row: Row, layout: Layout) -> Names:
 def _name(row: Row, columns: list[str]) -> str | None:
     if (value := first_value(row, columns)) is None:
         return None
-    return sys.intern(" ".join(as_text(value, columns[0]).split())) or None
+    return _tidied(value, columns[0]) if type(value) is str else as_text(value, columns[0])
+
+
+@lru_cache(1 << 16)
+def _tidied(name: str, column: str) -> str | None:
+    return " ".join(as_text(name, column).split()) or None

@@ -12,6 +12,9 @@ from vqafast.data.features.writer import Conversion
 from vqafast.data.questions import Example
 from vqafast.data.vocabulary import Vocabulary, main_answers, tokenize
 
+# Rarer answers count as one: they differ between any two samples, which is no change of prior.
+_COMPARED = 5
+
 
 @dataclass(frozen=True)
 class PriorShift:
@@ -126,9 +129,18 @@ def _answers_by_type(
 
 def _shift(name: str, trained: Counter[str], tested: Counter[str]) -> PriorShift:
     sizes = trained.total(), tested.total()
-    common = sum(min(count / sizes[0], tested[key] / sizes[1]) for key, count in trained.items())
+    common = {answer for counts in (trained, tested) for answer, _ in counts.most_common(_COMPARED)}
+    gaps = [trained[answer] / sizes[0] - tested[answer] / sizes[1] for answer in sorted(common)]
     (before, before_count), (after, after_count) = (
         counts.most_common(1)[0] for counts in (trained, tested)
     )
     shares = before_count / sizes[0], after_count / sizes[1]
-    return PriorShift(name, *sizes, before, shares[0], after, shares[1], max(0.0, 1 - common))
+    return PriorShift(
+        name,
+        *sizes,
+        before,
+        shares[0],
+        after,
+        shares[1],
+        (sum(map(abs, gaps)) + abs(sum(gaps))) / 2,
+    )

@@ -66,9 +66,10 @@ def _is_transposed(rows: int, columns: int) -> bool:
 
 
 def size_of(width: Any, height: Any) -> Size | None:
-    known = width is not None and height is not None
-    sides = np.array([width, height] if known else [0, 0], np.float64).reshape(2)
-    return (round(sides[0]), round(sides[1])) if ((sides >= 1) & (sides < 2**31)).all() else None
+    if width is None or height is None:
+        return None
+    width, height = np.array([width, height], np.float64).reshape(2).tolist()
+    return (round(width), round(height)) if 1 <= width < 2**31 and 1 <= height < 2**31 else None
 
 
 def size_from_boxes(pixels: NDArray[Any], shares: NDArray[Any]) -> Size | None:

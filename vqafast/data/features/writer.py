@@ -17,6 +17,7 @@ from vqafast.errors import VqaError
 from vqafast.files import write_json
 
 _MAGNITUDE, _INFINITY = 0x7FFF, 0x7C00
+_FEW_VALUES = 4096
 
 
 class Conversion(NamedTuple):
@@ -75,7 +76,7 @@ def write_store(folder: Path, images: Iterable[Found]) -> Conversion:
 
 def _without_padding(image: ImageFeatures) -> ImageFeatures:
     """Some converters fill every image up to 100 regions with zeros, in boxes and features."""
-    if image.boxes is None or image.boxes[-1:].any():
+    if image.boxes is None or np.count_nonzero(image.boxes[-1:]):
         return image
     (real,) = np.nonzero(image.boxes.any(1) | image.regions.any(1))
     used = slice(real[-1] + 1 if len(real) else None)
@@ -105,14 +106,11 @@ def _check_alike(image: ImageFeatures, index: Index) -> None:
 
 def _as_float16(image: ImageFeatures) -> NDArray[np.float16] | str:
     """The values to store, or what is wrong with them."""
-    # torch converts with SIMD, some ten times faster than NumPy.
-    import torch
-
     regions = image.regions
     if not 1 <= len(regions) <= MOST_REGIONS:
         return f"has {len(regions):,} regions, and 1 to {MOST_REGIONS} are allowed"
     with warnings.catch_warnings(action="ignore"):
-        values = torch.from_numpy(np.ascontiguousarray(regions, np.float32)).half().numpy()
+        values = _rounded(np.ascontiguousarray(regions, np.float32))
     largest = (values.view(np.uint16) & _MAGNITUDE).max(initial=0)
     if 0 < largest < _INFINITY:
         return values
@@ -121,3 +119,12 @@ def _as_float16(image: ImageFeatures) -> NDArray[np.float16] | str:
     if regions.any():
         return f"has features of size {abs(regions).max():g}, beyond float16's range (rescale them)"
     return "has all-zero features, as a converter leaves for an image that it missed"
+
+
+def _rounded(values: NDArray[np.float32]) -> NDArray[np.float16]:
+    if values.size <= _FEW_VALUES:
+        return values.astype(np.float16)
+    # torch is slower to call, but its SIMD is some ten times faster than NumPy's loop.
+    import torch
+
+    return torch.from_numpy(values).half().numpy()

@@ -7,7 +7,7 @@ from operator import itemgetter
 from typing import Any
 
 from vqafast.data.tables.columns import Layout, plain
-from vqafast.data.tables.values import Cells, Row, RowError, as_text, first_value
+from vqafast.data.tables.values import Cells, Row, RowError, Spellings, as_text, first_value
 
 MOST_ANSWERS = 100
 _LIST = re.compile(r"\[\s*(?:['\"{].*|[-0-9.,\s]*)\]", re.DOTALL)
@@ -16,23 +16,14 @@ _WITHOUT_COMMAS = re.compile(r"(?<![\[,:\s])['\"}]\s+['\"{]")
 _answer_of = itemgetter("answer")
 
 
-class Texts(dict[object, str]):
-    """Checks each spelling once and keeps one copy of it, as millions of answers share a few."""
-
-    def __missing__(self, value: object) -> str:
-        text = as_text(value, "answer")
-        # Only texts are kept, since 1, 1.0 and True are one key.
-        if type(value) is str:
-            self[value] = text
-        return text
-
-
 class AnswerReader:
     def __init__(self, separator: str | None) -> None:
-        self._separator, self._texts = separator, Texts()
+        self._separator, self._texts = separator, Spellings(lambda value: as_text(value, "answer"))
 
     def __call__(self, row: Row, layout: Layout) -> tuple[str, ...]:
         """Empty if the record has no answer."""
+        if not layout.may_have_answers:
+            return ()
         given = self._given(row, layout)
         if len(given) > MOST_ANSWERS:
             raise RowError(f"it has {len(given):,} answers, and 1 to {MOST_ANSWERS} are allowed")

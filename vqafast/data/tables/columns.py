@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
-from typing import NamedTuple
+
+import msgspec
 
 from vqafast.data.tables.values import Row, RowError, as_text
 from vqafast.errors import VqaError, some
@@ -26,7 +27,7 @@ USUAL = {
 _NUMBERED_ANSWER = re.compile(r"(?:answers?|ans)([0-9]+)")
 
 
-class Layout(NamedTuple):
+class Layout(msgspec.Struct, frozen=True):
     """For each field, the record's own names of the columns that may hold it."""
 
     id: list[str]
@@ -42,6 +43,7 @@ class Layout(NamedTuple):
     """LXMERT's scores by answer."""
     choices: list[str]
     is_answer_named: bool
+    may_have_answers: bool
 
 
 def plain(column: object) -> str:
@@ -137,9 +139,12 @@ class Columns:
             found["answer"], found["answers"] = [], single + among(list(dict.fromkeys(numbered)))
         else:
             found["answers"] = found["answers"][:1]
+        found |= named | {"label": among(["label"])}
         return Layout(
-            **found | named,
-            label=among(["label"]),
+            **found,
+            may_have_answers=any(
+                found[one] for one in ("answers", "answer", "main_answer", "label")
+            ),
             choices=among(["choices", "options"]),
             is_answer_named=is_answer_named,
         )
