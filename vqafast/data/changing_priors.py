@@ -3,7 +3,7 @@
 import math
 import random
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -82,7 +82,7 @@ def split(
 def _groups_by_type(examples: list[Example], type_ids: list[int]) -> list[list[list[Repeats]]]:
     """For each type, its questions grouped by their main answer."""
     key = wording()
-    repeats: dict[Hashable, Repeats] = defaultdict(list)
+    repeats: dict[str, Repeats] = defaultdict(list)
     for position, example in enumerate(examples):
         repeats[key(example.question)].append(position)
     answers = main_answers(examples)

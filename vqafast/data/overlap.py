@@ -1,6 +1,6 @@
 """Finds the questions that both splits have."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from functools import cache
 
 from vqafast.data.features.names import image_key, may_be_one_image
@@ -8,10 +8,10 @@ from vqafast.data.questions import Example, Question
 from vqafast.data.vocabulary import tokenize
 
 
-def wording() -> Callable[[Question], Hashable]:
+def wording() -> Callable[[Question], str]:
     """A key that is the same for the same words about the same image."""
-    image, words = cache(image_key), cache(lambda text: " ".join(tokenize(text)))
-    return lambda question: (image(question.images[0]), words(question.text))
+    image = cache(image_key)
+    return lambda question: " ".join([image(question.images[0]), "\n", *tokenize(question.text)])
 
 
 def without_test_questions(

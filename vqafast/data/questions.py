@@ -1,8 +1,7 @@
 """Reads a split from official question and annotation files, or from flat records."""
 
-import sys
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,6 +10,7 @@ import msgspec
 from vqafast.data.features.names import Names, may_be_one_image
 from vqafast.data.tables.answers import AnswerReader
 from vqafast.data.tables.columns import Columns, Filter, Layout, Pairs
+from vqafast.data.tables.official import official_records
 from vqafast.data.tables.rows import read_rows
 from vqafast.data.tables.values import QuestionId, Row, RowError, as_id, as_text, first_value
 from vqafast.errors import VqaError, some
@@ -139,8 +139,9 @@ class _Parts:
         self._filter, self._answers = Filter(where), AnswerReader(separator)
         self._passed_questions: set[QuestionId] = set()
         self._passed_annotations: set[QuestionId] = set()
+        is_plain = self._columns.are_usual and not self._filter.wanted
         for path in paths:
-            read_rows(path, self._columns, self._add)
+            read_rows(path, self._columns, self._add, self._add_official if is_plain else None)
         self._filter.check_all_seen(names_of(paths))
         if self._columns is not columns:
             self._columns.check_all_seen()
@@ -184,6 +185,42 @@ class _Parts:
             else:
                 self.unanswered[key] = annotation
 
+    def _add_official(self, content: bytes) -> bool:
+        """As `_add` of every record, if each is a faultless question or annotation of VQA's."""
+        records = official_records(content)
+        names = cache(lambda image: (str(image),))
+        tidied = cache(lambda name: _tidied(name, "type"))
+        try:
+            questions = {
+                record.question_id: Question(
+                    _question_text(record.question), names(record.image_id)
+                )
+                for record in records
+                if record.is_question
+            }
+            annotations = {
+                record.question_id: Annotation(
+                    answers,
+                    tidied(record.multiple_choice_answer),
+                    tidied(record.question_type),
+                    tidied(record.answer_type),
+                    names(record.image_id),
+                )
+                for record in records
+                if not record.question
+                and (answers := self._answers.checked([vote.answer for vote in record.answers]))
+            }
+        except RowError:
+            return False
+        is_new = self.questions.keys().isdisjoint(questions) and self.annotations.keys().isdisjoint(
+            annotations
+        )
+        if not is_new or not 0 < len(records) == len(questions) + len(annotations):
+            return False
+        self.questions |= questions
+        self.annotations |= annotations
+        return True
+
     def _passes(self, row: Row, layout: Layout, key: QuestionId) -> bool:
         is_half = not (layout.question and (layout.answer or layout.answers))
         keeps = self._filter.keeps(row, may_lack=is_half)
@@ -214,7 +251,7 @@ def _question_text(value: object) -> str:
     text = as_text(value, "question")
     if text.isspace():
         raise RowError('"question" is empty; fill it in or delete the record')
-    return sys.intern(text)
+    return text
 
 
 def _images(row: Row, layout: Layout) -> Names:
@@ -225,19 +262,18 @@ def _images(row: Row, layout: Layout) -> Names:
             value = value.get("path")
         elif type(value) is list and len(value) == 1:
             (value,) = value
-        if value is not None:
-            name = str(value) if type(value) is int else as_text(value, column).strip()
-            if name:
-                names.append(sys.intern(name))
+        if type(value) is int:
+            names.append(str(value))
+        elif value is not None and (name := as_text(value, column).strip()):
+            names.append(name)
     return tuple(names)
 
 
 def _name(row: Row, columns: list[str]) -> str | None:
     if (value := first_value(row, columns)) is None:
         return None
-    return _tidied(value, columns[0]) if type(value) is str else as_text(value, columns[0])
+    return _tidied(value, columns[0])
 
 
-@lru_cache(1 << 16)
-def _tidied(name: str, column: str) -> str | None:
+def _tidied(name: object, column: str) -> str | None:
     return " ".join(as_text(name, column).split()) or None

@@ -68,7 +68,8 @@ def _is_transposed(rows: int, columns: int) -> bool:
 def size_of(width: Any, height: Any) -> Size | None:
     if width is None or height is None:
         return None
-    width, height = np.array([width, height], np.float64).reshape(2).tolist()
+    if not type(width) is type(height) is int:
+        width, height = np.array([width, height], np.float64).reshape(2).tolist()
     return (round(width), round(height)) if 1 <= width < 2**31 and 1 <= height < 2**31 else None
 
 

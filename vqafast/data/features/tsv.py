@@ -17,8 +17,8 @@ from vqafast.files import Member
 # the widest of its first rows.
 _FIRST_ROWS = 8
 _BOX_BYTES = 16
-_HEADER = rb"(?i:\W*(?:image|img)_?id\t.*\tfeatures)"
-_START = re.compile(rb"^(?:[^\t\n]+\t[0-9.]+\t[0-9.]+\t|" + _HEADER + rb")", re.MULTILINE)
+_HEADER = re.compile(rb"(?i:\W*(?:image|img)_?id\t.*\tfeatures)")
+_START = re.compile(rb"^(?:[^\t\n]+\t[0-9.]+\t[0-9.]+\t|" + _HEADER.pattern + rb")", re.MULTILINE)
 
 
 class _Layout(NamedTuple):
@@ -58,25 +58,25 @@ def _rows(name: str, stream: IO[bytes]) -> Iterator[Found]:
         place = f"{name}, line {number}"
         if len(line) == MOST_IMAGE_BYTES:
             raise VqaError(f"{place}: longer than {MOST_IMAGE_BYTES >> 20} MB")
-        if not line.isspace() and not re.match(_HEADER, line[:256]):
+        if not line.isspace() and not _HEADER.match(line, 0, 256):
             yield _parse_line(line, place)
 
 
 def _parse_line(line: bytes, place: str) -> Found:
     fields = _fields(line)
-    name = bytes(fields[0][:1024]).decode("utf-8-sig", "replace").strip()
+    name = str(fields[0][:1024], "utf-8", "replace").removeprefix("\ufeff").strip()
     if len(fields) not in _LAYOUTS:
         expected = "bottom-up's 6 or LXMERT's 10"
         return Damaged(name, f"{place}: {len(fields)} tab-separated columns instead of {expected}")
     layout = _LAYOUTS[len(fields)]
     try:
-        width, height, count = (int(float(fields[column])) for column in layout)
-        boxes, features = (_decoded(fields[layout.regions + offset]) for offset in (1, 2))
+        width, height, count = [int(float(fields[column])) for column in layout]
+        boxes, features = map(_decoded, fields[layout.regions + 1 : layout.regions + 3])
     except (ValueError, OverflowError) as error:
         return Damaged(name, f"{place}: the row is truncated or corrupt ({str(error)[:80]})")
     if count < 1 or len(boxes) != _BOX_BYTES * count or len(features) % (4 * count) or not features:
         return Damaged(name, f"{place}: the row is truncated, or does not hold {count} regions")
-    regions, corners = (np.frombuffer(raw, "<f4").reshape(count, -1) for raw in (features, boxes))
+    regions, corners = [np.frombuffer(raw, "<f4").reshape(count, -1) for raw in (features, boxes)]
     return ImageFeatures(name, regions, place, corners, size_of(width, height))
 
 
@@ -93,5 +93,5 @@ def _fields(line: bytes) -> list[memoryview]:
 
 def _decoded(field: memoryview) -> bytearray:
     # The Python 2 writer, run under Python 3, wraps the text as b'...'.
-    text = field[2:-1] if bytes(field[:2]) + bytes(field[-1:]) == b"b''" else field
+    text = field[2:-1] if bytes(field[:2]) == b"b'" else field
     return pybase64.b64decode_as_bytearray(text, validate=True)

@@ -1,7 +1,6 @@
 """Checks images one at a time, and writes the good ones to a feature store."""
 
 import hashlib
-import warnings
 import zlib
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,14 +9,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from vqafast.data.features.halves import as_halves
 from vqafast.data.features.image import MOST_REGIONS, Damaged, Found, ImageFeatures
 from vqafast.data.features.names import image_key
 from vqafast.data.features.store import BOXES, INDEX, VALUES, FeatureStore, Index
 from vqafast.errors import VqaError
 from vqafast.files import write_json
-
-_MAGNITUDE, _INFINITY = 0x7FFF, 0x7C00
-_FEW_VALUES = 4096
 
 
 class Conversion(NamedTuple):
@@ -109,22 +106,10 @@ def _as_float16(image: ImageFeatures) -> NDArray[np.float16] | str:
     regions = image.regions
     if not 1 <= len(regions) <= MOST_REGIONS:
         return f"has {len(regions):,} regions, and 1 to {MOST_REGIONS} are allowed"
-    with warnings.catch_warnings(action="ignore"):
-        values = _rounded(np.ascontiguousarray(regions, np.float32))
-    largest = (values.view(np.uint16) & _MAGNITUDE).max(initial=0)
-    if 0 < largest < _INFINITY:
+    if (values := as_halves(regions)) is not None:
         return values
     if not np.isfinite(regions).all():
         return "has features that are not finite"
     if regions.any():
         return f"has features of size {abs(regions).max():g}, beyond float16's range (rescale them)"
     return "has all-zero features, as a converter leaves for an image that it missed"
-
-
-def _rounded(values: NDArray[np.float32]) -> NDArray[np.float16]:
-    if values.size <= _FEW_VALUES:
-        return values.astype(np.float16)
-    # torch is slower to call, but its SIMD is some ten times faster than NumPy's loop.
-    import torch
-
-    return torch.from_numpy(values).half().numpy()

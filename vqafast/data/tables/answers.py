@@ -3,22 +3,28 @@
 import ast
 import re
 import warnings
-from operator import itemgetter
+from collections.abc import Iterable
 from typing import Any
 
 from vqafast.data.tables.columns import Layout, plain
-from vqafast.data.tables.values import Cells, Row, RowError, Spellings, as_text, first_value
+from vqafast.data.tables.values import Cells, Row, RowError, as_text, first_value
 
 MOST_ANSWERS = 100
 _LIST = re.compile(r"\[\s*(?:['\"{].*|[-0-9.,\s]*)\]", re.DOTALL)
 # NumPy prints a list without commas, and Python would join its texts into one.
 _WITHOUT_COMMAS = re.compile(r"(?<![\[,:\s])['\"}]\s+['\"{]")
-_answer_of = itemgetter("answer")
+
+
+class _Texts(dict[str, str]):
+    """Checks each spelling once and keeps one copy of it, as millions of answers share a few."""
+
+    def __missing__(self, value: str) -> str:
+        return self.setdefault(value, as_text(value, "answer"))
 
 
 class AnswerReader:
     def __init__(self, separator: str | None) -> None:
-        self._separator, self._texts = separator, Spellings(lambda value: as_text(value, "answer"))
+        self._separator, self._texts = separator, _Texts()
 
     def __call__(self, row: Row, layout: Layout) -> tuple[str, ...]:
         """Empty if the record has no answer."""
@@ -27,12 +33,10 @@ class AnswerReader:
         given = self._given(row, layout)
         if len(given) > MOST_ANSWERS:
             raise RowError(f"it has {len(given):,} answers, and 1 to {MOST_ANSWERS} are allowed")
-        try:
-            texts = map(_answer_of, given) if given and type(given[0]) is dict else given
-            answers = tuple(map(self._texts.__getitem__, texts))
-        except (KeyError, TypeError, IndexError):
-            values = (_answer_in(one) if type(one) is dict else one for one in given)
-            answers = tuple(as_text(value, "answer") for value in values)
+        return self.checked(map(_answer_in, given))
+
+    def checked(self, texts: Iterable[str]) -> tuple[str, ...]:
+        answers = tuple(map(self._texts.__getitem__, texts))
         return answers if any(map(str.strip, answers)) else ()
 
     def _given(self, row: Row, layout: Layout) -> list[Any]:
@@ -72,8 +76,11 @@ class AnswerReader:
         return [text]
 
 
-def _answer_in(record: Row) -> object:
-    return next((value for key, value in record.items() if plain(key) == "answer"), None)
+def _answer_in(entry: object) -> str:
+    if type(entry) is dict:
+        named = (value for key, value in entry.items() if plain(key) == "answer")
+        entry = entry["answer"] if "answer" in entry else next(named, None)
+    return entry if type(entry) is str else as_text(entry, "answer")
 
 
 def _parse_list(text: str, column: str) -> list[Any]:

@@ -88,6 +88,7 @@ class Columns:
         self._named = {
             fields[field]: [plain(name) for name in names if name] for field, names in given.items()
         }
+        self.are_usual = not given
         self._unseen = {plain(name): name for names in given.values() for name in names if name}
         self.positions = [int(name) for name in self._unseen if name.isdecimal()]
         """If columns are named by number, the table has no header."""

@@ -23,8 +23,16 @@ _TO_EXPORT = ".arrow", ".numbers", ".ods", ".parquet", ".xls", ".xlsx", ".xml"
 _JSON = re.compile(rb"\s*[\[{]")
 
 
-def read_rows(path: Path, columns: Columns, take: Callable[[Row], None]) -> None:
-    """Gives `take` each record that is not blank. It raises RowError for a faulty one."""
+def read_rows(
+    path: Path,
+    columns: Columns,
+    take: Callable[[Row], None],
+    take_whole: Callable[[bytes], bool] | None = None,
+) -> None:
+    """Gives `take` each record that is not blank. It raises RowError for a faulty one.
+
+    A file is first offered to `take_whole`, which says whether it took it.
+    """
     if path.is_dir():
         raise VqaError(f"{path} is a folder; name the files in it")
     files = _tables_among(members(path))
@@ -32,7 +40,9 @@ def read_rows(path: Path, columns: Columns, take: Callable[[Row], None]) -> None
         raise VqaError(f"{path} holds no records")
     for file in files:
         with reading(file.name):
-            _take_all(file.name, *_records(file, columns), take)
+            content = content_of(file)
+            if not (take_whole and take_whole(content)):
+                _take_all(file.name, *_records(file, content, columns), take)
 
 
 def _tables_among(files: list[Member]) -> list[Member]:
@@ -56,9 +66,10 @@ def is_json(content: bytes) -> bool:
     return _JSON.match(content) is not None
 
 
-def _records(file: Member, columns: Columns) -> tuple[str, Iterable[tuple[int, Any]]]:
+def _records(
+    file: Member, content: bytes, columns: Columns
+) -> tuple[str, Iterable[tuple[int, Any]]]:
     """What the file's places are called, and its records by place."""
-    content = content_of(file)
     if not content or content.isspace():
         return "line", []
     if is_pickle(file.label, content):

@@ -3,7 +3,6 @@
 import math
 import re
 import unicodedata
-from collections.abc import Callable
 from typing import Any
 
 Row = dict[str, Any]
@@ -22,20 +21,6 @@ class Cells(dict[str, Any]):
 
 class RowError(Exception):
     """What is wrong with one record; `read_rows` adds where it is."""
-
-
-class Spellings(dict[object, str]):
-    """Converts each text once and keeps one copy of it, as millions of values share a few."""
-
-    def __init__(self, convert: Callable[[object], str]) -> None:
-        self._convert = convert
-
-    def __missing__(self, value: object) -> str:
-        text = self._convert(value)
-        # Only texts are kept, since 1, 1.0 and True are one key.
-        if type(value) is str:
-            self[value] = text
-        return text
 
 
 def as_text(value: object, field: str) -> str:
