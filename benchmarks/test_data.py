@@ -75,7 +75,7 @@ def test_questions_of_vqa_v2s_size(folder, say):
     opening = time.perf_counter() - started
     say(f"score, {len(test):,} questions: {scored}")
     say(
-        f"open {len(training) + len(test):,} questions, {len(store.images):,} images: {opening:.2f} s"
+        f"open, {len(training):,} training questions, {len(store.images):,} images: {opening:.2f} s"
     )
     tenth, whole = prepared
     assert whole.seconds < min(30, 11 * tenth.seconds) and whole.gigabytes < 3

@@ -3,6 +3,7 @@
 import base64
 import json
 
+import h5py
 import numpy as np
 import pytest
 import torch
@@ -33,6 +34,12 @@ def write_tsv(path, image_ids, **shape):
     path.write_text(
         "".join(tsv_line(key, regions_of(key, **shape)) for key in image_ids), newline=""
     )
+    return path
+
+
+def write_h5(path, **arrays):
+    with h5py.File(path, "w") as file:
+        file.update(arrays)
     return path
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from tests.samples import annotation, fails, flat, run, write
 from vqafast.data.normalise import normalise
+from vqafast.errors import VqaError
 from vqafast.evaluation.score import score
 
 
@@ -110,3 +111,46 @@ def test_results_must_answer_each_question_once(tmp_path, capsys, ids, message):
     annotations = write(tmp_path / "a.json", [flat(1), flat(2)])
     results = write(tmp_path / "r.json", [{"question_id": key, "answer": "cat"} for key in ids])
     assert message in fails(capsys, "score", "--annotations", annotations, "--results", results)
+
+
+@pytest.mark.parametrize(
+    "results",
+    [
+        "Results\r\n\r\nQuestion ID;Answer\r\n8;\r\n07;2\r\n",
+        '{"questionId": "07", "prediction": "two"}\n{"questionId": "8", "prediction": ""}',
+        '{"07": 2, "8": "dog"}',
+        '[{"question_id": 7, "answer": 2}, {"question_id": 8.0, "answer": "dog"}]',
+        '[{"image": "2.jpg", "answer": "dog"}, {"image": "1.jpg", "answer": "2"}]',
+    ],
+)
+def test_results_in_other_shapes(tmp_path, results):
+    annotations = write(tmp_path / "a.json", [flat("07", answer=2), flat(8, image=2)])
+    (tmp_path / "results").write_text(results, "utf-8-sig", newline="")
+    assert score(annotations, tmp_path / "results", per_question=True)["perQuestion"] == {
+        "07": 100,
+        "8": 0,
+    }
+
+
+def test_a_copy_of_the_truth_is_not_taken_for_the_prediction(tmp_path):
+    annotations = write(tmp_path / "a.json", [flat(1)])
+    results = write(tmp_path / "r.json", [flat(1, prediction="dog")])
+    with pytest.raises(VqaError, match="answer, prediction could be the model's answer"):
+        score(annotations, results)
+    assert score(annotations, results, results_columns={"answer": "prediction"})["overall"] == 0
+
+
+def test_unanswered_questions_leave_the_mean_only_on_request(tmp_path):
+    annotations = write(tmp_path / "a.json", [flat(1), flat(2, answer="")])
+    results = write(tmp_path / "r.json", [flat(1), flat(2)])
+    with pytest.raises(VqaError, match=r"1 questions have no answers \(ids 2\)"):
+        score(annotations, results)
+    assert score(annotations, results, drop_incomplete=True)["overall"] == 100
+
+
+def test_every_count_of_annotators_at_once(tmp_path):
+    counts = range(4, 101)
+    rows = [annotation(count, ["cat"] + ["dog"] * (count - 1)) for count in counts]
+    results = write(tmp_path / "r.json", [flat(count) for count in counts])
+    expected = sum(100 * (count - 1) / (3 * count) for count in counts) / len(counts)
+    assert score(write(tmp_path / "a.json", rows), results)["overall"] == round(expected, 2)

@@ -8,7 +8,17 @@ import numpy as np
 import pytest
 import torch
 
-from tests.samples import annotation, fails, flat, loader_of, regions_of, tsv_line, write, write_tsv
+from tests.samples import (
+    annotation,
+    fails,
+    flat,
+    loader_of,
+    regions_of,
+    run,
+    tsv_line,
+    write,
+    write_tsv,
+)
 from vqafast.data.batches import labels_of
 from vqafast.data.dataset import Dataset
 from vqafast.data.features.hdf5 import write_hdf5
@@ -133,6 +143,57 @@ def test_variants_give_the_clean_files_result(tmp_path, variant):
         }
         write(files[0], rows[variant])
     assert contents(prepared(tmp_path, files)) == contents(prepared(tmp_path / "clean"))
+
+
+def test_without_one_numbering_the_wording_finds_test_questions(tmp_path):
+    def table(name, *rows):
+        (tmp_path / name).write_text("\n".join(["id,image,question,answer", *rows]))
+        return tmp_path / name
+
+    train, features = table("a.csv", "1,1,Why?,a", "2,2,Why?,b"), write_tsv(tmp_path / "f", [1, 2])
+    for key, counts in {3: (0, 1), 1: (1, 0), "": (1, 0)}.items():
+        test = table("b.csv", f"{key},2.jpg,why,b")
+        summary = prepare(train, test, features, tmp_path / f"out{key}")
+        assert (summary.repeated_in_test, summary.alike_in_test) == counts
+
+
+def test_a_test_split_without_answers(tmp_path):
+    dataset = prepared(tmp_path, test=[{"question_id": 9, "image_id": 2, "question": "What?"}])
+    assert not dataset.has_answers("test") and dataset.question_ids("test") == [9]
+
+
+def test_incomplete_questions_are_dropped_only_on_request(tmp_path):
+    test = [*TEST, flat(5, answer="")]
+    with pytest.raises(VqaError, match=r"test\.json: 1 questions have no answers .*--drop-inc"):
+        prepared(tmp_path, test=test)
+    train = [*TRAIN, flat(6, "Unseen?", "bird", image=77), flat(7, answer=None)]
+    dataset = prepared(tmp_path, train, test, drop_incomplete=True)
+    assert (dataset.question_ids("train"), dataset.question_ids("test")) == ([1, 2, 3], [4])
+    assert dataset.vocabulary.answers == ["cat", "2"]
+
+
+def test_a_given_answer_list_keeps_its_order(tmp_path):
+    with pytest.raises(VqaError, match="has none of the answers"):
+        prepared(tmp_path, answers=write(tmp_path / "list.json", ["dog"]))
+    dataset = prepared(tmp_path, answers=write(tmp_path / "list.json", ["dog", "", "Two", "cat"]))
+    assert dataset.vocabulary.answers == ["dog", "", "2", "cat"]
+    assert dataset.split("train").answers[:, 0].tolist() == [3, 2, 3]
+
+
+def test_one_table_with_a_split_column_and_its_summary(tmp_path, capsys):
+    rows = [("train", "yes")] * 3 + [("train", "no"), ("val", "no"), ("val", "[/no]x")]
+    lines = [f"{name};1;Is it {n}?;{answer};[b]is" for n, (name, answer) in enumerate(rows)]
+    (table := tmp_path / "all.csv").write_text("\n".join(["Set;Bild;Frage;answer;type", *lines]))
+    run(
+        *("prepare", "--train", table, "--test", table, "--out", tmp_path / "out"),
+        *("--train-where", "set=train", "--test-where", "set=val"),
+        *("--columns", "image=Bild", "question=Frage"),
+        *("--features", write_tsv(tmp_path / "features.tsv", [1])),
+    )
+    printed = " ".join(capsys.readouterr().out.split())
+    assert "4 training and 2 test questions features of 1 images, 3 regions x 8" in printed
+    assert "covers 66.7% of the test questions' words, and has an answer to 50.0%" in printed
+    assert "[b]is 4 yes 75% 2 no 50% 75%" in printed
 
 
 def test_image_keys():

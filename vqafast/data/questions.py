@@ -191,14 +191,14 @@ class _Parts:
         names = cache(lambda image: (str(image),))
         tidied = cache(lambda name: _tidied(name, "type"))
         try:
-            questions = {
+            questions: dict[QuestionId, Question] = {
                 record.question_id: Question(
                     _question_text(record.question), names(record.image_id)
                 )
                 for record in records
                 if record.is_question
             }
-            annotations = {
+            annotations: dict[QuestionId, Annotation] = {
                 record.question_id: Annotation(
                     answers,
                     tidied(record.multiple_choice_answer),

@@ -1,9 +1,9 @@
 """The human answers of a split, in the flat form that the metric and the targets are made from."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, count
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,8 +49,8 @@ class References:
 
 def collect_references(annotations: Mapping[QuestionId, Annotation]) -> References:
     rows = annotations.values()
-    every_answer = list(chain.from_iterable(row.answers for row in rows))
-    positions = {text: position for position, text in enumerate(dict.fromkeys(every_answer))}
+    every_answer = chain.from_iterable(row.answers for row in rows)
+    positions: dict[str, int] = defaultdict(count().__next__)
     counts = np.array([len(row.answers) for row in rows])
     answers = np.full((len(counts), counts.max()), NO_ANSWER, np.int32)
     filled = np.arange(counts.max()) < counts[:, None]
@@ -84,6 +84,7 @@ def count_votes(
 
 def _one_spelling(names: list[str | None]) -> list[str | None]:
     """Names that differ only in letter case all take the commonest spelling."""
-    counts = Counter(name for name in names if name)
-    commonest = {name.lower(): name for name, _ in reversed(counts.most_common())}
-    return [name and commonest[name.lower()] for name in names]
+    ranked = [name for name, _ in Counter(names).most_common() if name]
+    commonest = {name.lower(): name for name in reversed(ranked)}
+    spellings: dict[str | None, str] = {name: commonest[name.lower()] for name in ranked}
+    return list(map(spellings.get, names))

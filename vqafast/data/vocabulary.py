@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cache
+from itertools import repeat
 from typing import Literal
 
 import msgspec
@@ -73,13 +74,12 @@ class Vocabulary(msgspec.Struct, frozen=True, omit_defaults=True):
         """14 wide. Pads and unknown words have id len(words)."""
         pad = len(self.words)
         ids = {word: index for index, word in enumerate(self.words)}
-
-        @cache
-        def row(text: str) -> list[int]:
+        rows: list[int] = []
+        for text in texts:
             tokens = tokenize(text)[:QUESTION_LENGTH]
-            return [pad] * (QUESTION_LENGTH - len(tokens)) + [ids.get(word, pad) for word in tokens]
-
-        return np.array([row(text) for text in texts], np.int32)
+            rows += [pad] * (QUESTION_LENGTH - len(tokens))
+            rows += map(ids.get, tokens, repeat(pad))
+        return np.array(rows, np.int32).reshape(-1, QUESTION_LENGTH)
 
     def type_ids(self, texts: Iterable[str], annotated: Iterable[str | None]) -> NDArray[np.int32]:
         """The annotated type if training had it, else the longest type that opens the question."""

@@ -1,8 +1,9 @@
 """Reads the TSV of bottom-up attention and of LXMERT: an image a line, with base64 arrays."""
 
-import io
 import re
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from itertools import chain, islice
 from typing import IO, NamedTuple
 
@@ -16,7 +17,7 @@ from vqafast.files import Member
 # A row cut at just the wrong place reads as narrower features, so a file's width is taken from
 # the widest of its first rows.
 _FIRST_ROWS = 8
-_BOX_BYTES = 16
+_BOX_BYTES, _BLOCK_BYTES = 16, 8 << 20
 _HEADER = re.compile(rb"(?i:\W*(?:image|img)_?id\t.*\tfeatures)")
 _START = re.compile(rb"^(?:[^\t\n]+\t[0-9.]+\t[0-9.]+\t|" + _HEADER.pattern + rb")", re.MULTILINE)
 
@@ -38,8 +39,8 @@ def looks_like_tsv(head: bytes) -> bool:
 
 
 def read_tsv(file: Member) -> Iterator[Found]:
-    with file.opened() as stream:
-        rows = _rows(file.name, stream)
+    with file.opened() as stream, closing(_lines(stream)) as lines:
+        rows = _rows(file.name, lines)
         first = list(islice(rows, _FIRST_ROWS))
         widths = [row.regions.shape[1] for row in first if isinstance(row, ImageFeatures)]
         if len(first) == _FIRST_ROWS and not widths:
@@ -52,14 +53,26 @@ def read_tsv(file: Member) -> Iterator[Found]:
             yield row
 
 
-def _rows(name: str, stream: IO[bytes]) -> Iterator[Found]:
-    lines = io.BufferedReader(stream, 1 << 20)  # type: ignore[type-var]
-    for number, line in enumerate(iter(lambda: lines.readline(MOST_IMAGE_BYTES), b""), 1):
+def _rows(name: str, lines: Iterator[bytes]) -> Iterator[Found]:
+    for number, line in enumerate(lines, 1):
         place = f"{name}, line {number}"
-        if len(line) == MOST_IMAGE_BYTES:
+        if len(line) > MOST_IMAGE_BYTES:
             raise VqaError(f"{place}: longer than {MOST_IMAGE_BYTES >> 20} MB")
-        if not line.isspace() and not _HEADER.match(line, 0, 256):
+        if line and not line.isspace() and not _HEADER.match(line, 0, 256):
             yield _parse_line(line, place)
+
+
+def _lines(stream: IO[bytes]) -> Generator[bytes, None, None]:
+    """The next block is read and unpacked on another core. An overlong line comes cut short."""
+    with ThreadPoolExecutor(1, "vqafast-tsv") as reader:
+        coming, rest = reader.submit(stream.read, _BLOCK_BYTES), b""
+        while len(rest) <= MOST_IMAGE_BYTES and (block := coming.result()):
+            coming, start = reader.submit(stream.read, _BLOCK_BYTES), 0
+            while (end := block.find(b"\n", start)) >= 0:
+                yield rest + block[start:end]
+                rest, start = b"", end + 1
+            rest += block[start:]
+        yield rest
 
 
 def _parse_line(line: bytes, place: str) -> Found:
