@@ -21,7 +21,6 @@ from vqafast.data.features.supply import FeatureSupply
 from vqafast.data.loader import BatchLoader
 from vqafast.data.questions import read_questions
 from vqafast.data.tables.values import QuestionId
-from vqafast.data.vocabulary import QUESTION_LENGTH, tokenize
 from vqafast.devices import choose_hardware
 from vqafast.errors import VqaError, some
 from vqafast.evaluation.answers import predict_answers
@@ -94,7 +93,7 @@ class Predictor:
     ) -> Prediction:
         """The `top` answers. The picture's features are extracted, or found by its name."""
         vocabulary, device = self.model.vocabulary, self.hardware.device
-        words = tokenize(question)
+        words = vocabulary.tokenize(question)
         if not words:
             raise VqaError("the question has no words")
         if top < 1:
@@ -122,7 +121,7 @@ class Predictor:
             )
             for at in scores.argsort(descending=True, stable=True)[:top].tolist()
         ]
-        read, known = words[:QUESTION_LENGTH], set(vocabulary.words)
+        read, known = words[: vocabulary.length], set(vocabulary.words)
         return Prediction(
             path,
             vocabulary.question_types[types[0]],
