@@ -41,7 +41,7 @@ class RegionAttention(FusedModule):
             projection.weight,
             projection.bias,
             query if question_index is None else query.index_select(0, question_index),
-            self.linear.weight[0],
+            self.linear.weight.squeeze(0),
             image_index=image_index,
             region_counts=region_counts,
             dropout=self.dropout if self.training else 0.0,

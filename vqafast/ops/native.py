@@ -3,6 +3,7 @@
 import functools
 import importlib
 import warnings
+from collections.abc import Iterable
 from types import ModuleType
 from typing import Protocol
 
@@ -59,9 +60,9 @@ def serves(logits: Tensor) -> bool:
     return logits.dtype in FLOAT_DTYPES and logits.numel() > 0 and _runs_on(logits.device)
 
 
-def readable(tensor: Tensor | None) -> Tensor | None:
-    """The tensor in a dtype that row programs read. Ids must be int64 already."""
-    return tensor.float() if tensor is not None and tensor.dtype == torch.float64 else tensor
+def readable(tensors: Iterable[Tensor | None]) -> list[Tensor | None]:
+    """The tensors in dtypes that row programs read. Ids must be int64 already."""
+    return [x.float() if x is not None and x.dtype is torch.float64 else x for x in tensors]
 
 
 class Launch(Protocol):

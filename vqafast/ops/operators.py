@@ -18,6 +18,7 @@ Settings = TypeVar("Settings", bound=tuple[float, ...])
 Gradients = dict[str, Tensor | None]
 
 _ORDINARY = frozenset((Tensor, torch.nn.Parameter, type(None)))
+_ROW_MAJOR = torch.contiguous_format
 _library = torch.library.Library("vqafast", "FRAGMENT")
 
 
@@ -94,7 +95,7 @@ def fused_read_out(
 ) -> Callable[[Inputs, Settings], Tensor]:
     operator = _define_launching(name, "", types, forward)
     return lambda inputs, settings: operator(
-        [native.readable(tensor) for tensor in inputs], [float(number) for number in settings]
+        native.readable(inputs), [float(number) for number in settings]
     )[0]
 
 
@@ -106,7 +107,7 @@ def fused_function(
     reference: Callable[[Inputs, Settings], list[Tensor]],
     has_terms: bool = False,
 ) -> Callable[[Inputs, Settings], list[Tensor]]:
-    """The fused form of `reference`: one differentiable result, then any detached terms.
+    """The fused form of `reference`: one differentiable result, then any vector of detached terms.
 
     `forward` returns the result, a vector of terms if it has them, and whatever `backward` needs.
     `backward` fills the gradients that it is handed, named `grad_<input>` and None if unwanted.
@@ -122,7 +123,7 @@ def fused_function(
         wanted: Sequence[bool],
     ) -> list[Tensor]:
         gradients = {
-            f"grad_{field}": tensor.new_empty(tensor.shape) if needed else None
+            f"grad_{field}": torch.empty_like(tensor, memory_format=_ROW_MAJOR) if needed else None
             for field, tensor, needed in zip(inputs._fields, inputs, wanted, strict=True)
         }
         backward(launch, inputs, settings, saved, grad, gradients)
@@ -162,8 +163,7 @@ def fused_function(
             return None, *[next(gradients) if needed else None for needed in wanted]
 
     def fused(inputs: Inputs, settings: Settings) -> list[Tensor]:
-        tensors = [native.readable(tensor) for tensor in inputs]
-        results = Fused.apply([float(number) for number in settings], *tensors)
-        return [results[0], *results[1].unbind()] if has_terms else [results[0]]
+        tensors = native.readable(inputs)
+        return list(Fused.apply([float(number) for number in settings], *tensors))
 
     return fused

@@ -100,7 +100,8 @@ class DCCEFunctions:
             head = check.floats("question_head_logits", question_head_logits, "BA")
         weight = check.scalar("penalty_weight", penalty_weight, vqa_logits)
         inputs = Inputs(*inputs[:7], head, weight, *checked_target(check, target))
-        return DCCETerms(*self.compute_loss(inputs, settings))
+        total, terms = self.compute_loss(inputs, settings)
+        return DCCETerms(total, *terms.unbind())
 
     def dcce_scores(
         self,

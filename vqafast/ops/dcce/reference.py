@@ -39,7 +39,7 @@ def loss(inputs: Inputs, settings: Settings) -> list[Tensor]:
     kl = soft_cross_entropy(direct_effect, total_effect.softmax(1))
 
     total = vqa + shortcut + question + distribution + x.penalty_weight * penalty + kl
-    return [total, *(t.detach() for t in (vqa, shortcut, question, distribution, penalty, kl))]
+    return [total, torch.stack([vqa, shortcut, question, distribution, penalty, kl]).detach()]
 
 
 def scores(inputs: Inputs, settings: Settings) -> Tensor:

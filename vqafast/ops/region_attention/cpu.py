@@ -9,7 +9,7 @@ from vqafast.ops.region_attention.workload import Outputs, Slopes, Workload
 
 def forward(work: Workload, proj_weight: Tensor, proj_bias: Tensor, outputs: Outputs) -> None:
     torch.addmm(proj_bias, work.features, proj_weight.T, out=outputs.projection)
-    _launch("AttentionForward", len(work.probe), work, **outputs._asdict())
+    _launch("AttentionForward", work.probe.shape[0], work, **outputs._asdict())
 
 
 def backward(
@@ -23,7 +23,7 @@ def backward(
     grad_scores = torch.empty_like(weights)
     _launch(
         "AttentionScoreGradients",
-        len(work.probe),
+        work.probe.shape[0],
         work,
         weights=weights,
         grad_pooled=grad_pooled,

@@ -41,10 +41,11 @@ def _runs_on(device: torch.device) -> bool:
 
 def _group_by_image(inputs: Inputs) -> list[Tensor]:
     """Workload's `image_index`, `order` and `starts`."""
-    images = len(inputs.features)
+    images = inputs.features.shape[0]
     every_image = torch.arange(images + 1, device=inputs.features.device)
     if inputs.image_index is None:
-        return [every_image[:-1], every_image[:-1], every_image]
+        own_image = every_image[:-1]
+        return [own_image, own_image, every_image]
     # A question with a bad index stays in some group, so that its NaN gradient is written.
     sorted_images, order = inputs.image_index.clamp(0, images - 1).sort(stable=True)
     return [inputs.image_index, order, torch.searchsorted(sorted_images, every_image)]
@@ -65,7 +66,7 @@ def _workload(inputs: Inputs, groups: list[Tensor], drop_below: int) -> Workload
         drop_below,
         images,
         regions,
-        len(inputs.proj_weight),
+        inputs.proj_weight.shape[0],
         depth,
     )
 

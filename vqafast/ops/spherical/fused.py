@@ -16,6 +16,7 @@ _TERMS = len(SphericalTerms._fields) - 1
 _KL_COLUMNS = 4
 # Each group of rows writes its own column sums: more groups give more parallelism and more traffic.
 _MOST_GROUPS = {"cpu": 32, "cuda": 512}
+_FEWEST_ROWS = {"cpu": 8, "cuda": 1}
 
 
 def _arguments(inputs: Inputs, settings: Settings) -> dict[str, Any]:
@@ -40,7 +41,8 @@ def _forward(launch: Launch, inputs: Inputs, settings: Settings) -> list[Tensor]
     groups: Any = None
     group_sums = None
     if settings.pairs == ALL_PAIRS:
-        groups = torch.sym_min(batch, _MOST_GROUPS.get(logits.device.type, 1))
+        kind = logits.device.type
+        groups = torch.sym_min(1 + (batch - 1) // _FEWEST_ROWS[kind], _MOST_GROUPS[kind])
         group_sums = empty_floats(logits, groups * _KL_COLUMNS, width)
     launch(
         "SphericalLossForward",
@@ -53,9 +55,7 @@ def _forward(launch: Launch, inputs: Inputs, settings: Settings) -> list[Tensor]
         group_sums=group_sums,
         **arguments,
     )
-    column_sums = empty_floats(logits, 0)
-    if group_sums is not None:
-        column_sums = group_sums.view(-1, _KL_COLUMNS, width).sum(0)
+    column_sums = None if group_sums is None else group_sums.view(-1, _KL_COLUMNS, width).sum(0)
     launch(
         "SphericalLossTotal",
         logits.device,
@@ -69,7 +69,7 @@ def _forward(launch: Launch, inputs: Inputs, settings: Settings) -> list[Tensor]
         terms=terms,
         **settings._asdict(),
     )
-    return [total, terms, records, column_sums]
+    return [total, terms, records] + ([] if column_sums is None else [column_sums])
 
 
 def _backward(
@@ -82,15 +82,14 @@ def _backward(
 ) -> None:
     logits = inputs.first_logits()
     batch, width = logits.shape
-    records, column_sums = saved
     arguments: dict[str, Any] = _arguments(inputs, settings) | gradients
     launch(
         "SphericalLossBackward",
         logits.device,
         batch,
         width,
-        records=records,
-        column_sums=column_sums,
+        records=saved[0],
+        column_sums=saved[1] if settings.pairs == ALL_PAIRS else None,
         grad_total=grad_total,
         **arguments,
     )

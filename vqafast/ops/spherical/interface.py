@@ -187,7 +187,8 @@ class SphericalFunctions:
             contrastive_weight,
             kl_weight,
         )
-        return SphericalTerms(*self.compute(inputs, settings))
+        total, terms = self.compute(inputs, settings)
+        return SphericalTerms(total, *terms.unbind())
 
 
 def _contrast_settings(temperature: float, negatives: str) -> tuple[float, bool]:

@@ -34,7 +34,7 @@ def loss(inputs: Inputs, settings: Settings) -> list[Tensor]:
     if settings.pairs != NO_PAIRS:
         kl = _symmetric_kl(anchor, x.prior_logits, settings.pairs == ALL_PAIRS)
     total = margin + settings.contrastive_weight * contrastive + settings.kl_weight * kl
-    return [total, margin.detach(), contrastive.detach(), kl.detach()]
+    return [total, torch.stack([margin, contrastive, kl]).detach()]
 
 
 def _margins(x: Any, target: Tensor, noise: float) -> Tensor:

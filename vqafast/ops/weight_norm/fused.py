@@ -17,7 +17,7 @@ def _over(launch: Launch, program: str, matrix: Tensor, **arguments: Any) -> Non
 
 
 def _dot(launch: Launch, left: Tensor, right: Tensor) -> Tensor:
-    dots = empty_floats(left, len(left))
+    dots = empty_floats(left, left.shape[0])
     _over(launch, "RowDots", left, left=left, right=right, dots=dots)
     return dots.sum()
 
