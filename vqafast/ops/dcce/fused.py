@@ -63,7 +63,7 @@ def _backward(
     grad_total: Tensor,
     gradients: Gradients,
 ) -> None:
-    arguments = _arguments(inputs, settings) | gradients
+    arguments: dict[str, Any] = _arguments(inputs, settings) | gradients
     arguments.update(zip(("records", "log_priors", "scalar_slopes"), saved, strict=True))
     device, (batch, width) = inputs.vqa_logits.device, inputs.vqa_logits.shape
     launch("DcceLossBackward", device, batch, width, grad_total=grad_total, **arguments)
