@@ -237,10 +237,10 @@ def test_a_run_resumes_evaluates_and_reports(scenes, published, tmp_path):
     options |= {"device": "cpu", "test_each_epoch": True}
     trained = train(scenes, "mscd", tmp_path / "unbroken", **options)
     stop_before_epoch(3, scenes, "mscd", tmp_path / "run", **options)
+    published[0].rename(tmp_path / "moved")
     train(scenes, "mscd", tmp_path / "run", resume=True, **options)
     assert outcome(tmp_path / "run") == outcome(tmp_path / "unbroken")
 
-    published[0].rename(tmp_path / "moved")
     assert evaluate(tmp_path / "run", device="cpu") == trained
     assert len(load_checkpoint(tmp_path / "run")[0].vocabulary.answers) == 5
     assert (

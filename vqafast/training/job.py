@@ -87,6 +87,7 @@ class Plan:
         *,
         fused: bool = True,
         resident_gb: float | None = None,
+        pretrained: bool = True,
     ) -> Job:
         """Prints the memory plan before it fills the device."""
         data, backbone = self.data, BACKBONES.named(self.recipe.backbone)
@@ -103,6 +104,8 @@ class Plan:
 
         torch.manual_seed(self.seed)
         model = new_model(self.method, self.recipe, vocabulary, data, split, rows)
+        if pretrained:
+            team.from_leader(model.backbone.load_pretrained)
         use_reference(model, not fused)
         memory = plan_memory(model, data.features, hardware, resident_gb)
         console.print(str(memory))

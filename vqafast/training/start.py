@@ -24,7 +24,6 @@ def new_model(
     model.fit_tables(labels_of(split, rows), torch.from_numpy(split.question_type[rows]).long())
     if vocabulary.tokenizer == "glove" and data.word_vectors is not None:
         _start_from_word_vectors(model.backbone.embedding, data.word_vectors)
-    model.backbone.load_pretrained()
     return model
 
 

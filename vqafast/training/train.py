@@ -87,7 +87,8 @@ def train(
             return team.from_leader(lambda: _stored_result(folder.path, str(evaluator)))
 
         stack.enter_context(fixed_order_sums(hardware.device, deterministic))
-        job = plan.job(hardware, team, fused=fused, resident_gb=resident_gb)
+        is_new = team.from_leader(lambda: not (resume and folder.has_checkpoint))
+        job = plan.job(hardware, team, fused=fused, resident_gb=resident_gb, pretrained=is_new)
         if fused:
             check_first_batch(job, graph)
         team.from_leader(lambda: stack.enter_context(folder.claimed(described)))
