@@ -57,12 +57,13 @@ def test_both_examples_through_the_commands(scenes, tmp_path, capsys):
 
 
 @pytest.mark.parametrize(
-    ("method", "backbone"), [("prior-offset", "glove"), ("mscd", "bag"), ("cfvqa", "bag")]
+    ("method", "backbone", "precision"),
+    [("prior-offset", "glove", "bf16"), ("mscd", "bag", "bf16"), ("cfvqa", "bag", "fp32")],
 )
-def test_they_mix_with_the_built_in_ones_and_resume(scenes, tmp_path, method, backbone):
+def test_they_mix_with_the_built_in_ones_and_resume(scenes, tmp_path, method, backbone, precision):
     load_plugin(METHOD)
     load_plugin(BACKBONE)
-    options = SMALL | {"epochs": 2, "backbone": backbone}
+    options = SMALL | {"epochs": 2, "backbone": backbone, "precision": precision}
     train(scenes, method, tmp_path / "unbroken", **options)
     stop_before_epoch(2, scenes, method, tmp_path / "run", **options)
     train(scenes, method, tmp_path / "run", resume=True, **options)
@@ -82,6 +83,17 @@ def test_a_step_is_captured_only_on_a_promise(scenes, method, backbone, expected
     step = TrainingStep(job.model, job.hardware)
     step.hardware = Hardware(torch.device("cuda"), "bf16")
     assert can_capture(step) == expected
+
+
+def test_the_manuals_method_joins_a_sweep(scenes, tmp_path):
+    manual = (EXAMPLES.parent / "docs/api.md").read_text().split("## A method of your own")[1]
+    plugin = tmp_path / "softmax.py"
+    plugin.write_text(manual.split("```python")[1].split("```")[0])
+    run(
+        *["sweep", "methods", scenes, "--plugin", plugin, "--only", "updn", "--add", "softmax"],
+        *["--out", tmp_path, "--epochs", 1, "--set", "hidden=16", "embedding_width=8"],
+    )
+    assert "test" in json.loads((tmp_path / "runs/softmax/seed-0/metrics.json").read_text())
 
 
 def test_a_checkpoint_cannot_have_a_file_run(scenes, tmp_path, capsys, monkeypatch):

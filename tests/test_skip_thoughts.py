@@ -24,6 +24,7 @@ from vqafast.evaluation.evaluate import evaluate
 from vqafast.methods import METHODS
 from vqafast.nn import SkipThoughtsEncoder
 from vqafast.ops.gru.packing import pack
+from vqafast.prediction.predictor import Predictor
 from vqafast.training.job import make_plan, set_up
 from vqafast.training.loop import fit
 from vqafast.training.step import TrainingStep
@@ -232,16 +233,20 @@ def test_every_method_trains_on_it_and_can_be_captured(scenes, method):
     assert curves[0] == pytest.approx(curves[1], rel=1e-4)
 
 
-def test_a_run_resumes_evaluates_and_reports(scenes, published, tmp_path):
+@pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
+def test_a_run_resumes_evaluates_predicts_and_reports(scenes, published, tmp_path, precision):
     options = SMALL | {"epochs": 3, "skip_thoughts": published[0], "top_answers": 5}
-    options |= {"device": "cpu", "test_each_epoch": True}
+    options |= {"device": "cpu", "test_each_epoch": True, "precision": precision}
     trained = train(scenes, "mscd", tmp_path / "unbroken", **options)
     stop_before_epoch(3, scenes, "mscd", tmp_path / "run", **options)
     published[0].rename(tmp_path / "moved")
     train(scenes, "mscd", tmp_path / "run", resume=True, **options)
     assert outcome(tmp_path / "run") == outcome(tmp_path / "unbroken")
 
-    assert evaluate(tmp_path / "run", device="cpu") == trained
+    assert evaluate(tmp_path / "run", device="cpu", precision=precision) == trained
+    predictor = Predictor(tmp_path / "run", device="cpu", precision=precision)
+    questions = scenes.parent / "files/scenes_test_questions.json"
+    assert predictor.answer_file(questions, scenes) == trained.answers
     assert len(load_checkpoint(tmp_path / "run")[0].vocabulary.answers) == 5
     assert (
         json.loads((tmp_path / "run/config.json").read_text())["recipe"]["encoder_width"] == WIDTH
