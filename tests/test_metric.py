@@ -135,7 +135,7 @@ def test_results_in_other_shapes(tmp_path, results):
 def test_a_copy_of_the_truth_is_not_taken_for_the_prediction(tmp_path):
     annotations = write(tmp_path / "a.json", [flat(1)])
     results = write(tmp_path / "r.json", [flat(1, prediction="dog")])
-    with pytest.raises(VqaError, match="answer, prediction could be the model's answer"):
+    with pytest.raises(VqaError, match="answer, prediction could each be the model's answer"):
         score(annotations, results)
     assert score(annotations, results, results_columns={"answer": "prediction"})["overall"] == 0
 

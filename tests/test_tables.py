@@ -59,7 +59,8 @@ def test_each_shape_gives_the_same_questions(tmp_path, shape):
 def test_named_and_numbered_columns(tmp_path):
     named = {"image": "Bild", "question": "Frage", "answer": "Antwort"}
     assert read(tmp_path, "Bild|Frage|Antwort\n" + BARS, columns=named) == EXPECTED
-    assert read(tmp_path, BARS, columns=["image=1", "question=2", "answer=3"]) == EXPECTED
+    for content in (BARS, [line.split("|") for line in BARS.splitlines()]):
+        assert read(tmp_path, content, columns=["image=1", "question=2", "answer=3"]) == EXPECTED
 
 
 @pytest.mark.parametrize(
@@ -152,6 +153,7 @@ FAULTS = [
     (CSV + '2,c.jpg,"Why?,no\n3,d.jpg,Why?,no\n', {}, "line 4: unexpected end of data"),
     (CSV + "0,a,b,c\n1,a,b,c\n", {}, "id 0 is used twice"),
     (CSV + "0,a,b,c\n1,a,b,c\n", {}, "2 records are faulty (lines 4, 5)"),
+    (CSV + ",c.jpg,Why?,no\n", {}, 'line 4: "id" is empty here'),
     (CSV + "2,c.jpg,,no\n", {}, 'line 4: "question" is empty'),
     (CSV + "2,c.jpg,Why?,a|b\n", {}, "line 4: 'a|b' could be one answer or several"),
     (CSV + "x" * (1 << 20), {}, "line 4: longer than 1 MB"),
@@ -197,6 +199,7 @@ def test_answer_lists(tmp_path, content):
         b'{"7": "other", "8": "yes/no"}',
         b"7\n8\n",
         b"Question ID\n7\n8\n",
+        b'Test ids\n\n"question_id",\n"7",\n"8",\n',
         b"qid;answer\n7;a\n8;b\n",
         json.dumps({"questions": [flat(7), flat(8)]}).encode(),
         pickle.dumps({7, 8}),

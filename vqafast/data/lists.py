@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from vqafast.data.pickles import is_pickle, unpickle
-from vqafast.data.tables.columns import USUAL, Columns, plain
+from vqafast.data.tables.columns import USUAL, Columns
 from vqafast.data.tables.json_rows import decode_json, is_json_lines
 from vqafast.data.tables.rows import content_of, is_json, read_rows
+from vqafast.data.tables.text_rows import MOST_TITLE_LINES
 from vqafast.data.tables.values import QuestionId, Row, RowError, as_id, as_text, first_value
 from vqafast.errors import VqaError
 from vqafast.files import members, reading
@@ -24,7 +25,7 @@ def load_values(path: Path) -> Any:
     with reading(path):
         if is_pickle(files[0].label, content):
             return unpickle(content, str(path))
-        if is_json(content) and not is_json_lines(content):
+        if (is_json(content) or path.suffix == ".json") and not is_json_lines(content):
             return decode_json(str(path), content)
         return [line.strip() for line in content.decode().splitlines() if line.strip()]
 
@@ -49,12 +50,14 @@ def read_question_ids(path: Path) -> list[QuestionId]:
     values = list(values) if isinstance(values, set) else values
     if isinstance(values, dict) and not any(type(one) is list for one in values.values()):
         values = list(values)
-    first = values[0] if isinstance(values, list) and values else None
-    if isinstance(first, str) and plain(first) in USUAL["id"].split():
-        return _each(path, values[1:], as_id)
-    if isinstance(first, int | float) or (type(first) is str and not {*first} & {*",;\t|{"}):
+    columns, ids = Columns(usual={"id": USUAL["id"]}), []
+
+    def is_id(value: object) -> bool:
+        is_row = isinstance(value, dict) or not {*str(value)}.isdisjoint(",;\t|{")
+        return not is_row and not columns.count_known([value])
+
+    if isinstance(values, list) and all(map(is_id, values[:MOST_TITLE_LINES])):
         return _each(path, values, as_id)
-    columns, ids = Columns(), []
 
     def take(row: Row) -> None:
         ids.append(as_id(first_value(row, columns.layout(tuple(row)).id)))

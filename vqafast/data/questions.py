@@ -137,6 +137,7 @@ class _Parts:
         """The types of questions that have no answers."""
         self._columns = columns if isinstance(columns, Columns) else Columns(columns)
         self._filter, self._answers = Filter(where), AnswerReader(separator)
+        self._filled_ids: dict[str, bool] = {}
         self._passed_questions: set[QuestionId] = set()
         self._passed_annotations: set[QuestionId] = set()
         is_plain = self._columns.are_usual and not self._filter.wanted
@@ -159,6 +160,8 @@ class _Parts:
         key = len(self.questions) if given_id is None else as_id(given_id)
         if self._filter.wanted and not self._passes(row, layout, key):
             return
+        if layout.id:
+            self._check_id_column(layout.id[0], given_id is not None)
         answers = self._answers(row, layout)
         text = first_value(row, layout.question)
         if text is None:
@@ -220,6 +223,14 @@ class _Parts:
         self.questions |= questions
         self.annotations |= annotations
         return True
+
+    def _check_id_column(self, column: str, is_filled: bool) -> None:
+        """A number made up for one blank cell could pair it with another question's result."""
+        if self._filled_ids.setdefault(column, is_filled) != is_filled:
+            raise RowError(
+                f'"{column}" is empty {"in the first record" if is_filled else "here"} and not in '
+                "all; fill it in, or have the questions numbered with --columns id="
+            )
 
     def _passes(self, row: Row, layout: Layout, key: QuestionId) -> bool:
         is_half = not (layout.question and (layout.answer or layout.answers))

@@ -63,10 +63,12 @@ def _read_results(path: Path, named: Pairs, asked: Annotations) -> list[tuple[Qu
     def take(row: Row) -> None:
         layout = columns.layout(tuple(row))
         if len(layout.answer) != 1:
-            found = some(layout.answer) if layout.answer else f"none of {some(list(row), 8)}"
-            raise RowError(
-                f"{found} could be the model's answer; name it with --results-columns answer=NAME"
+            fault = (
+                f"{some(layout.answer)} could each be the model's answer"
+                if layout.answer
+                else f'it has no "answer", only {some(list(row), 8)}'
             )
+            raise RowError(f"{fault}; name the column with --results-columns answer=NAME")
         if (value := first_value(row, layout.id)) is not None:
             key = as_id(value)
         elif not layout.id and (image := first_value(row, layout.image)) is not None:

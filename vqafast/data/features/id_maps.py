@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from vqafast.data.features.image import Size, size_of
 from vqafast.data.lists import load_values
+from vqafast.data.tables.values import RowError, as_id
 from vqafast.errors import VqaError, some
 
 _ENDINGS = "_imgid2idx", "_imgid2img", "_info", "_merged_info"
@@ -72,7 +73,7 @@ def _read_entries(path: Path) -> dict[str, Entry]:
     for name, value in values.items():
         try:
             entries[name.decode() if isinstance(name, bytes) else str(name)] = _entry(value)
-        except (TypeError, ValueError) as error:
+        except (RowError, TypeError, ValueError) as error:
             raise VqaError(
                 f"{path} is not an id map: {some([name])} has {some([value])}, not a row number"
             ) from error
@@ -82,7 +83,7 @@ def _read_entries(path: Path) -> dict[str, Entry]:
 def _entry(value: Any) -> Entry:
     """A row number, or GQA's record of one."""
     fields = value if isinstance(value, dict) else {"idx": value}
-    row, shard = fields.get("idx", fields.get("index")), fields.get("file")
+    row, shard = as_id(fields.get("idx", fields.get("index"))), fields.get("file")
     count = fields.get("objectsNum")
     if type(row) is not int or any(type(one) not in (int, type(None)) for one in (shard, count)):
         raise TypeError

@@ -81,6 +81,8 @@ def _parse_line(line: bytes, place: str) -> Found:
     if len(fields) not in _LAYOUTS:
         expected = "bottom-up's 6 or LXMERT's 10"
         return Damaged(name, f"{place}: {len(fields)} tab-separated columns instead of {expected}")
+    if not name:
+        return Damaged(name, f"{place}: the row has no image id")
     layout = _LAYOUTS[len(fields)]
     try:
         width, height, count = [int(float(fields[column])) for column in layout]

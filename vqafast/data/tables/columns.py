@@ -17,7 +17,7 @@ USUAL = {
     "id": "questionid qid qaid quesid qidunique questionindex id",
     "question": "question sent questiontext questions query",
     "image": "imagename imgname image imagefilename imagefile imagepath imgpath img images "
-    "filename file picture photo imageid imgid",
+    "imageid imgid filename file picture photo",
     "answers": "answers directanswers",
     "answer": "answer answertext gtanswer groundtruth ans",
     "main_answer": "multiplechoiceanswer",
@@ -100,6 +100,10 @@ class Columns:
         known = [[*usual, *self._named.get(field, ())] for field, usual in self._usual.items()]
         numbered = any(map(_NUMBERED_ANSWER.fullmatch, names))
         return numbered + sum(not names.isdisjoint(spellings) for spellings in known)
+
+    def could_be_header(self, known: int) -> bool:
+        """Whether so many known names are more than chance."""
+        return known >= min(2, len(self._usual))
 
     def check_all_seen(self) -> None:
         if self._unseen:

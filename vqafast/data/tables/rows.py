@@ -80,7 +80,13 @@ def _records(
         return "line", text_records(file.name, content, columns)
     if is_json_lines(content):
         return "line", json_lines(file.name, content)
-    return "record", json_records(file.name, content, columns)
+    records = json_records(file.name, content, columns)
+    return "record", ((at, _numbered(one)) for at, one in records) if columns.positions else records
+
+
+def _numbered(record: object) -> object:
+    """easy-VQA's records are lists, whose places are columns."""
+    return {str(at): one for at, one in enumerate(record, 1)} if type(record) is list else record
 
 
 def _as_in_json(record: object) -> object:
@@ -102,7 +108,8 @@ def _take_all(
     for number, record in records:
         try:
             if not isinstance(record, dict) and record is not None:
-                raise RowError(f"it is of type {type(record).__name__}, not an object with fields")
+                hint = "; number its columns, as in --columns question=1" * (type(record) is list)
+                raise RowError(f"it is of type {type(record).__name__}, not an object{hint}")
             for row in unnested(record or {}):
                 if any(row.values()) or any(one not in (None, "") for one in row.values()):
                     is_empty = False

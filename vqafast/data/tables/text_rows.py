@@ -12,33 +12,33 @@ from vqafast.data.tables.values import MOST_RECORD_BYTES, Cells, Row
 from vqafast.errors import VqaError, some
 
 _DELIMITERS = "\t|;,"
-_MOST_TITLE_LINES = 30
+MOST_TITLE_LINES = 30
 _DAQUAR_IMAGE = re.compile(r"\bimage[0-9]+\b(?= *\?\s*$)")
 
 
 def text_records(name: str, content: bytes, columns: Columns) -> Iterator[tuple[int, Row]]:
-    top = list(islice(_lines(name, content), _MOST_TITLE_LINES))
+    top = list(islice(_lines(name, content), MOST_TITLE_LINES))
     first = next((line for line in top if line.strip()), "")
     if columns.positions:
         return _without_header(name, content, first, max(columns.positions))
     # A title can mention questions and answers too, so the best line wins rather than the first.
-    known, skipped, delimiter = max(
+    known, skipped, cells, delimiter = max(
         (
-            (columns.count_known(_cells(line, delimiter)), at, delimiter)
+            (columns.count_known(cells := _cells(line, delimiter)), at, cells, delimiter)
             for at, line in enumerate(top)
             for delimiter in _DELIMITERS
         ),
-        key=lambda choice: choice[0],
+        key=lambda choice: (choice[0], -choice[1], len(choice[2])),
     )
-    if known >= 2:
-        header = _header(name, _cells(top[skipped], delimiter), columns)
+    if columns.could_be_header(known):
+        header = _header(name, cells, columns)
         return _records(name, _table(name, content, delimiter, skipped), header, has_header=True)
     if _DAQUAR_IMAGE.search(first):
         return _daquar(name, content)
     raise VqaError(
-        f"{name} is not JSON, and has no header row that names question, image and answer; it "
-        f"begins {first.strip()[:80]!r}. Name the columns, or number them if there is no header: "
-        "--columns image=1 question=2 answer=3"
+        f"{name} is not JSON, and has no header row that names its columns as expected; it "
+        f"begins {first.strip()[:80]!r}. Name the columns, or number them if there is no header, "
+        "as in --columns image=1 question=2 answer=3"
     )
 
 
