@@ -64,7 +64,8 @@ def published(tmp_path):
 def test_the_published_files_give_the_published_encoder(scenes, published):
     folder, vectors, p = published
     settings = SMALL | {"skip_thoughts": folder}
-    model = set_up(scenes, "dcce", choose_hardware("cpu", "fp32"), settings=settings).model.eval()
+    plan = make_plan(scenes, "dcce", None, settings)
+    model = plan.job(choose_hardware("cpu", "fp32")).model.eval()
     texts = ["What is the unheard-of?", "is"]
     found = model.backbone.encode_questions(torch.tensor(model.vocabulary.encode(texts)), None)
 
@@ -89,7 +90,7 @@ def test_a_plain_table_and_windows_line_ends_read_alike(published):
     words = ["caf\xe9", "absent", "what"]
     pickled = read_skip_thoughts(folder, words, INPUTS, WIDTH).vectors
     np.save(folder / "utable.npy", np.stack([vector.ravel() for vector in vectors.values()]))
-    (folder / "dictionary.txt").write_text("\r\n".join(DICTIONARY), "utf-8", newline="")
+    (folder / "dictionary.txt").write_text("\r\n".join([*DICTIONARY, "", ""]), "utf-8", newline="")
     expected = [vectors[word].ravel() for word in ("caf\xe9", "UNK", "what", "UNK")]
     np.testing.assert_array_equal(pickled, expected)
     np.testing.assert_array_equal(read_skip_thoughts(folder, words, INPUTS, WIDTH)[0], expected)

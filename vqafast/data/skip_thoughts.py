@@ -36,7 +36,7 @@ def read_skip_thoughts(
         raise VqaError(f"{folder} lacks the skip-thoughts files {', '.join(missing)}")
     layer = _read_network(folder / NETWORK, embedding_width, encoder_width)
     with reading(folder / DICTIONARY):
-        lines = (folder / DICTIONARY).read_bytes().splitlines()
+        lines = (folder / DICTIONARY).read_bytes().removesuffix(b"\n").split(b"\n")
     line_of = {line.strip(): number for number, line in enumerate(lines)}
     if _UNKNOWN not in line_of:
         raise VqaError(f"{folder / DICTIONARY} has no line UNK; is it skip-thoughts' dictionary?")
@@ -44,7 +44,7 @@ def read_skip_thoughts(
     rows = [line_of.get(word.encode(), unknown) for word in words]
     known = len(rows) - rows.count(unknown)
     console.print(f"Reading {folder / TABLE}, which has {known:,} of the {len(words):,} words")
-    vectors = _read_table(folder / TABLE, [*rows, unknown], len(lines), embedding_width)
+    vectors = _read_table(folder / TABLE, [*rows, unknown], lines, embedding_width)
     return Pretrained(vectors, *layer)
 
 
@@ -68,15 +68,15 @@ def _read_network(path: Path, inputs: int, width: int) -> list[Floats]:
         ]
 
 
-def _read_table(path: Path, rows: list[int], entries: int, width: int) -> Floats:
+def _read_table(path: Path, rows: list[int], lines: list[bytes], width: int) -> Floats:
     """The published table is a pickled list of vectors, some [620] and some [1, 620]."""
     with _parsing(path), path.open("rb") as stream:
         is_first_version = npy.read_magic(stream) == (1, 0)
         read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
         shape, _, dtype = read_header(stream)
-        if shape[:1] != (entries,):
+        if not shape or shape[0] > len(lines) or any(map(bytes.strip, lines[shape[0] :])):
             raise VqaError(
-                f"{path} has the shape {list(shape)}, but {DICTIONARY} has {entries:,} lines; "
+                f"{path} has the shape {list(shape)}, but {DICTIONARY} has {len(lines):,} lines; "
                 "download both again"
             )
         if dtype.hasobject:

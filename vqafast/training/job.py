@@ -140,4 +140,5 @@ def set_up(
     fused: bool = True,
 ) -> Job:
     """A job on the whole training split, for measuring."""
-    return make_plan(dataset, method, config, settings).job(hardware, fused=fused)
+    plan = make_plan(dataset, method, config, settings)
+    return plan.job(hardware, fused=fused, pretrained=False)
