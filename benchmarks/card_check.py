@@ -6,6 +6,7 @@ scripts/gpu-check runs it. It needs no network, and goes on past failures.
 import argparse
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -18,6 +19,7 @@ from typing import NamedTuple
 LIMIT_SECONDS, GRACE_SECONDS = 450, 25
 OUR_KERNELS = "run_groups|project_and_score|softmax_and_pool|score_gradients|projection_gradients"
 _TAIL_LINES = 30
+_PASSED = re.compile(r"\d+ passed")
 
 
 class Stage(NamedTuple):
@@ -37,7 +39,7 @@ def benchmarks(name, keywords=""):
 
 def sanitized(tool):
     """Without torch's caching, each tensor is an allocation whose bounds the tool knows."""
-    options = "--error-exitcode 1 --require-cuda-init no --report-api-errors no --kernel-name"
+    options = "--error-exitcode 1 --report-api-errors no --kernel-name"
     cases = "(test_accuracy or test_widths or test_large_batch or test_every_role) and not cpu"
     return Stage(
         tests("tests/ops", "-k", cases).arguments,
@@ -89,7 +91,8 @@ def run_within_limit(command, environment, log):
 
 def run_stage(name, out, rehearse):
     stage, figures, log_path = STAGES[name], out / f"{name}.figures", out / f"{name}.log"
-    command = [*stage.wrapper, sys.executable, *stage.arguments]
+    # Without a driver, the sanitizer does not start its program.
+    command = [*(() if rehearse else stage.wrapper), sys.executable, *stage.arguments]
     if "--benchmark-quiet" in command:
         command += [f"--benchmark-json={figures}", *["--rehearse"] * rehearse]
     environment = os.environ | dict(stage.environment) | {"PYTHONUNBUFFERED": "1"}
@@ -104,6 +107,9 @@ def run_stage(name, out, rehearse):
             status = "failed"
             print(f"{command[0]} is not on the PATH", file=log)
     lines = log_path.read_text(errors="replace").splitlines()
+    # The sanitizer can exit with 0 after its program has crashed.
+    if status == "passed" and "pytest" in command and not any(map(_PASSED.match, lines)):
+        status = "failed"
     outcome = {
         "status": status,
         "seconds": round(time.monotonic() - started),

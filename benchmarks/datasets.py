@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 
-from benchmarks.workloads import WORDS, every_question
+from benchmarks.workloads import FEATURE_SHIFT, WORDS, every_question
 from vqafast.data.features.hdf5 import write_hdf5
 from vqafast.data.prepare import prepare
 
@@ -32,7 +32,7 @@ def generate_dataset(folder, sizes, questions, images, test_questions=8):
     train.write_text(json.dumps(records[:questions]))
     test.write_text(json.dumps(records[questions:]))
     shape = _IMAGES_AT_ONCE, sizes.regions, sizes.feature_width
-    block = generator.standard_normal(shape, np.float32).clip(0).astype(np.float16)
+    block = generator.normal(FEATURE_SHIFT, size=shape).clip(0).astype(np.float16)
     blocks = (block[: images - start] for start in range(0, images, _IMAGES_AT_ONCE))
     write_hdf5(features, [str(image) for image in range(images)], blocks, "random")
     prepare(train, test, features, folder / "dataset", min_answer_count=1)

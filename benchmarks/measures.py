@@ -3,8 +3,12 @@
 import functools
 import math
 import time
+from contextlib import contextmanager
 from itertools import accumulate
+from pkgutil import resolve_name
+from unittest import mock
 
+import numpy as np
 import torch
 
 from vqafast.devices import choose_hardware
@@ -41,9 +45,30 @@ def take_turns(calls, most_seconds=math.inf):
     return durations
 
 
+@contextmanager
+def own_products():
+    """Collects the FLOPs of the products that our kernels take, which the profiler cannot see."""
+    flops, on_gpu = [], choose_hardware().device.type == "cuda"
+    name = "triton_launch.forward" if on_gpu else "cpu.sparse_product"
+    real = resolve_name(target := f"vqafast.ops.region_attention.{name}")
+
+    def counted(first, second, *rest):
+        if on_gpu:
+            flops.append(2 * first.features.numel() * first.hidden)
+        else:
+            flops.append(2 * int(np.count_nonzero(first.numpy(force=True))) * second.shape[1])
+        real(first, second, *rest)
+
+    with mock.patch(target, counted):
+        yield flops
+
+
 def footprint(call):
     """The most that the call holds at once beyond what it found, and its matrix products' FLOPs."""
-    with torch.profiler.profile(profile_memory=True, with_flops=True) as profiler:
+    with (
+        own_products() as own,
+        torch.profiler.profile(profile_memory=True, with_flops=True) as profiler,
+    ):
         seconds_of(call)
     events = sorted(profiler.profiler.kineto_results.events(), key=lambda event: event.start_ns())
     device = choose_hardware().device.type.upper()
@@ -53,7 +78,7 @@ def footprint(call):
         if event.name() == "[memory]" and event.device_type().name == device
     ]
     products = [event.flops() for event in events if event.name().endswith("mm")]
-    return max(accumulate(changes, initial=0)), sum(products)
+    return max(accumulate(changes, initial=0)), sum(products + own)
 
 
 @functools.cache

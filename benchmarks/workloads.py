@@ -25,6 +25,8 @@ SIZES = {
     "_large": replace(PAPER, batch=1024, answers=10_000, regions=50),
 }
 WORDS = 20_000
+# A normal moved up by this leaves 38% zeros after a ReLU, as real bottom-up features have.
+FEATURE_SHIFT = 0.305
 
 
 def question_source():
@@ -104,7 +106,8 @@ def uncut_tokens(draw):
 
 
 def features(draw, images):
-    return draw.activation(images, draw.sizes.regions, draw.sizes.feature_width).relu_()
+    values = draw.activation(images, draw.sizes.regions, draw.sizes.feature_width)
+    return values.add_(FEATURE_SHIFT).relu_()
 
 
 def vocabulary(sizes, tokenizer="glove"):

@@ -31,16 +31,19 @@ VQ_INLINE Bits as_bits(Real x) { return (Bits)x; }
 // For values below 2^31.
 VQ_INLINE Real to_real(Bits x) { return __builtin_convertvector((Signed)x, Real); }
 
-VQ_INLINE bool any_nonzero(Real x) {
+// A bit for each lane that is not zero.
+VQ_INLINE uint32_t nonzero_lanes(Real x) {
 #if defined(__AVX512F__)
   return _mm512_cmp_ps_mask(x, Real{}, _CMP_NEQ_UQ);
 #elif defined(__AVX2__)
   return _mm256_movemask_ps((Real)(x != 0.0f));
 #else
-  const Signed nonzero = x != 0.0f;
-  return nonzero[0] | nonzero[1] | nonzero[2] | nonzero[3];
+  const Signed bits = (x != 0.0f) & Signed{1, 2, 4, 8};
+  return bits[0] | bits[1] | bits[2] | bits[3];
 #endif
 }
+
+VQ_INLINE bool any_nonzero(Real x) { return nonzero_lanes(x); }
 
 // `count` adjacent columns. Lanes past `count` load as zero and are never stored.
 struct Column {

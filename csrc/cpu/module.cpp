@@ -5,6 +5,7 @@
 
 #include "binding.h"
 #include "cpu/attention_tail.h"
+#include "cpu/sparse_product.h"
 
 namespace vqafast {
 
@@ -42,6 +43,7 @@ PyMethodDef functions[] = {VQ_SHARED_PROGRAMS,
                            VQ_PROGRAM(AttentionForward),
                            VQ_PROGRAM(AttentionScoreGradients),
                            VQ_PROGRAM(AttentionProjectionGradients),
+                           VQ_PROGRAM(SparseProduct),
                            {}};
 
 }  // namespace vqafast

@@ -1,14 +1,18 @@
-"""Region attention on the CPU: torch's matrix product, then csrc/cpu/attention_tail.h."""
+"""Region attention on the CPU: a matrix product, then csrc/cpu/attention_tail.h."""
 
 import torch
 from torch import Tensor
 
 from vqafast.ops.native import launch
+from vqafast.ops.region_attention.sparse_product import is_quicker, sparse_product
 from vqafast.ops.region_attention.workload import Outputs, Slopes, Workload
 
 
 def forward(work: Workload, proj_weight: Tensor, proj_bias: Tensor, outputs: Outputs) -> None:
-    torch.addmm(proj_bias, work.features, proj_weight.T, out=outputs.projection)
+    if is_quicker(work.features):
+        sparse_product(work.features, proj_weight.T, proj_bias, outputs.projection)
+    else:
+        torch.addmm(proj_bias, work.features, proj_weight.T, out=outputs.projection)
     _launch("AttentionForward", work.probe.shape[0], work, **outputs._asdict())
 
 
@@ -38,6 +42,13 @@ def backward(
         grad_scores=grad_scores,
         **slopes._asdict(),
     )
+
+
+def weight_gradient(work: Workload, grad_projection: Tensor, out: Tensor) -> None:
+    if is_quicker(work.features):
+        sparse_product(grad_projection.T, work.features, None, out)
+    else:
+        torch.mm(grad_projection.T, work.features, out=out)
 
 
 def _launch(program: str, rows: int, work: Workload, **tensors: Tensor) -> None:

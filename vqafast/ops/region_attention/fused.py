@@ -89,18 +89,23 @@ def _forward(tensors: list[Any], groups: list[Tensor], drop_below: int) -> list[
     return list(outputs)
 
 
-def _empty_slopes(tensors: list[Any], *_: object, reused: Tensor | None = None) -> list[Tensor]:
+def _empty_slopes(
+    tensors: list[Any], wants_weight: bool, *_: object, reused: Tensor | None = None
+) -> list[Tensor]:
+    """The fields of Slopes, then the projection weight's gradient, which is empty if unwanted."""
     inputs = Inputs(*tensors)
-    (images, regions, _depth), (batch, hidden) = inputs.features.shape, inputs.probe.shape
+    (images, regions, depth), (batch, hidden) = inputs.features.shape, inputs.probe.shape
     return [
         inputs.features.new_empty(images * regions, hidden) if reused is None else reused,
         empty_floats(inputs.probe, batch, hidden),
         empty_floats(inputs.probe, images, hidden),
+        inputs.features.new_empty(hidden if wants_weight else 0, depth),
     ]
 
 
 def _backward(
     tensors: list[Any],
+    wants_weight: bool,
     groups: list[Tensor],
     drop_below: int,
     saved: list[Tensor],
@@ -108,25 +113,25 @@ def _backward(
 ) -> list[Tensor]:
     weights, projection, grad_pooled, grad_weights = (tensor.contiguous() for tensor in saved)
     inputs = Inputs(*tensors)
-    slopes = Slopes(*_empty_slopes(tensors, reused=projection if overwrite else None))
-    _kernels(inputs.features.device).backward(
-        _workload(inputs, groups, drop_below),
-        weights,
-        projection,
-        grad_pooled,
-        grad_weights,
-        slopes,
-    )
-    return list(slopes)
+    results = _empty_slopes(tensors, wants_weight, reused=projection if overwrite else None)
+    kernels, work = _kernels(inputs.features.device), _workload(inputs, groups, drop_below)
+    slopes = Slopes(*results[:-1])
+    kernels.backward(work, weights, projection, grad_pooled, grad_weights, slopes)
+    if wants_weight:
+        kernels.weight_gradient(work, slopes.grad_projection, results[-1])
+    return results
 
 
-_ARGUMENTS = "Tensor?[] tensors, Tensor[] groups, int drop_below"
+_WORK = "Tensor[] groups, int drop_below"
 _forward_operator = define(
-    "region_attention_forward", f"({_ARGUMENTS}) -> Tensor[]", _forward, _empty_outputs
+    "region_attention_forward",
+    f"(Tensor?[] tensors, {_WORK}) -> Tensor[]",
+    _forward,
+    _empty_outputs,
 )
 _backward_operator = define(
     "region_attention_backward",
-    f"({_ARGUMENTS}, Tensor[] saved) -> Tensor[]",
+    f"(Tensor?[] tensors, bool wants_weight, {_WORK}, Tensor[] saved) -> Tensor[]",
     _backward,
     _empty_slopes,
 )
@@ -155,14 +160,15 @@ class _FusedAttention(torch.autograd.Function):
         # The projection is the step's largest activation, so its last use overwrites it.
         last_use = is_eager(tensors) and not torch._C._autograd._get_current_graph_task_keep_graph()
         compute = functools.partial(_backward, overwrite=True) if last_use else _backward_operator
-        grad_projection, grad_probe, grad_bias_by_image = compute(
+        grad_projection, grad_probe, grad_bias_by_image, grad_weight = compute(
             tensors,
+            ctx.needs_input_grad[2],
             [image_index, order, starts],
             ctx.drop_below,
             [weights, projection, grad_pooled, grad_weights],
         )
         features = inputs.features
-        grad_features = grad_weight = grad_bias = None
+        grad_features = grad_bias = None
         if ctx.needs_input_grad[1]:
             through_projection = (grad_projection @ inputs.proj_weight).view(features.shape).float()
             through_pooling = weights[:, :, None] * grad_pooled[:, None]
@@ -170,8 +176,8 @@ class _FusedAttention(torch.autograd.Function):
             grad_features = through_projection.index_add(0, images, through_pooling).to(
                 features.dtype
             )
-        if ctx.needs_input_grad[2]:
-            grad_weight = grad_projection.T @ features.flatten(0, 1)
+        if not ctx.needs_input_grad[2]:
+            grad_weight = None
         if ctx.needs_input_grad[3]:
             grad_bias = grad_bias_by_image.sum(0).to(features.dtype)
         return None, grad_features, grad_weight, grad_bias, grad_probe, None, None, None

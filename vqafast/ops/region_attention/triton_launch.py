@@ -89,3 +89,7 @@ def backward(
     launch(kernels.score_gradients, len(work.probe), work, tile, **tensors)
     programs = work.images * triton.cdiv(work.hidden, tile["COLUMNS"])
     launch(kernels.projection_gradients, programs, work, tile, **tensors)
+
+
+def weight_gradient(work: Workload, grad_projection: Tensor, out: Tensor) -> None:
+    torch.mm(grad_projection.T, work.features, out=out)
