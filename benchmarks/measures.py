@@ -4,8 +4,9 @@ import functools
 import math
 import time
 from contextlib import contextmanager
-from itertools import accumulate
+from itertools import accumulate, takewhile
 from pkgutil import resolve_name
+from typing import NamedTuple
 from unittest import mock
 
 import numpy as np
@@ -63,8 +64,18 @@ def own_products():
         yield flops
 
 
+class Footprint(NamedTuple):
+    peak_bytes: int
+    """The most that the call holds at once beyond what it found."""
+    activation_bytes: int
+    """The same up to the start of backward, and so without the parameters' gradients."""
+    flops: int
+    """Of its matrix products."""
+    launches: int
+    """Of GPU kernels."""
+
+
 def footprint(call):
-    """The most that the call holds at once beyond what it found, and its matrix products' FLOPs."""
     with (
         own_products() as own,
         torch.profiler.profile(profile_memory=True, with_flops=True) as profiler,
@@ -72,13 +83,18 @@ def footprint(call):
         seconds_of(call)
     events = sorted(profiler.profiler.kineto_results.events(), key=lambda event: event.start_ns())
     device = choose_hardware().device.type.upper()
-    changes = [
-        event.nbytes()
-        for event in events
-        if event.name() == "[memory]" and event.device_type().name == device
-    ]
-    products = [event.flops() for event in events if event.name().endswith("mm")]
-    return max(accumulate(changes, initial=0)), sum(products + own)
+
+    def peak(span):
+        memory = (e for e in span if e.name() == "[memory]" and e.device_type().name == device)
+        return max(accumulate((event.nbytes() for event in memory), initial=0))
+
+    forward = takewhile(lambda event: not event.name().startswith("autograd::engine"), events)
+    return Footprint(
+        peak(events),
+        peak(forward),
+        sum([event.flops() for event in events if event.name().endswith("mm")] + own),
+        sum(e.device_type().name == "CUDA" and e.name() != "[memory]" for e in events),
+    )
 
 
 @functools.cache

@@ -37,6 +37,11 @@ def speed_row(name, published, compiled, vqafast):
     ]
 
 
+def activation_row(name, compiled, vqafast, **_):
+    held = compiled["activation_bytes"], vqafast["activation_bytes"]
+    return [f"`{name}`", *(f"{size / 1e6:.1f}" for size in held), f"**{held[1] / held[0]:.2f}**"]
+
+
 def epoch_row(name, vqafast):
     ready = vqafast["steps"] * vqafast["step_seconds"]
     return [
@@ -89,6 +94,14 @@ def tables(results):
         ],
         [speed_row(name, **variants) for name, variants in with_rivals(cases).items()],
     )
+    activations = markdown(
+        ["Case", "compiled activations, MB", "vqafast activations, MB", "Share"],
+        [
+            activation_row(name, **variants)
+            for name, variants in with_rivals(cases).items()
+            if "step" in name and "activation_bytes" in variants["vqafast"]
+        ],
+    )
     epochs = markdown(
         ["Case", "Steps on ready inputs", "Epoch", "Longer by", "Waiting for data"],
         [epoch_row(name, **variants) for name, variants in cases.items() if "epoch" in name],
@@ -109,7 +122,9 @@ def tables(results):
         ["Sweep", "Shape", "ms"],
         [row for name in cases if "launch" in name for row in launch_rows(name, cases[name])],
     )
-    return "\n\n".join([description, *speeds, *epochs, *sharing, *full_size, *launches])
+    return "\n\n".join(
+        [description, *speeds, *activations, *epochs, *sharing, *full_size, *launches]
+    )
 
 
 def draw_chart(results, path):

@@ -20,11 +20,9 @@ def measured(name, suffix):
     durations = take_turns(calls, OTHER_STEP_SECONDS if name in OTHER_STEPS else math.inf)
     figures = {variant: {"durations": durations[variant]} for variant in VARIANTS}
     for variant in ("compiled", "vqafast"):
-        one = runners[variant]
-        figures[variant]["peak_bytes"], flops = footprint(one.uncaptured)
-        if variant == "vqafast":
-            floor = floor_seconds(flops, one.traffic)
-            figures[variant].update(flops=flops, least_bytes=one.traffic, floor_seconds=floor)
+        figures[variant] |= footprint(runners[variant].uncaptured)._asdict()
+    ours, traffic = figures["vqafast"], runners["vqafast"].traffic
+    ours.update(least_bytes=traffic, floor_seconds=floor_seconds(ours["flops"], traffic))
     return figures
 
 
