@@ -76,8 +76,7 @@ def time_commands(folder):
     commands = {
         "report, 3 runs": ("report", *(runs / f"row-{row}/seed-0" for row in range(3))),
         f"report, {ROWS * SEEDS} runs": ("report", runs),
-        "predict, prepared features": (*asking, "--features", folder / "dataset"),
-        "predict, feature file": (*asking, "--features", folder / "features.h5"),
+        "predict": (*asking, "--features", folder / "dataset"),
     }
     shutil.rmtree(out, ignore_errors=True)
     for name, command in commands.items():
