@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import time
+import zipfile
 from typing import NamedTuple
 
 import pytest
@@ -82,18 +83,33 @@ def test_questions_of_vqa_v2s_size(folder, say):
     assert scored.seconds < 5 and opening < 1
 
 
-def test_bottom_up_tsv(folder, say):
+def converted(folder, say, features, out):
+    """The cost of converting `features`, which hold 36.tsv, and its megabytes a second."""
     for image, name in enumerate(("train", "test")):
         record = {"image": image, "question": "What?", "answer": "this"}
         (folder / f"{name}.json").write_text(json.dumps([record]))
+    cost = cost_of(
+        folder, f"prepare --train train.json --test test.json --features {features} --out {out}"
+    )
+    megabytes = (folder / "36.tsv").stat().st_size / 1e6
+    say(f"prepare, {megabytes:,.0f} MB in {features}: {cost}, {megabytes / cost.seconds:,.0f} MB/s")
+    return cost, megabytes / cost.seconds
+
+
+def test_bottom_up_tsv(folder, say):
     costs = []
     for images in (TSV_IMAGES // 10, TSV_IMAGES):
         write_tsv(folder / "36.tsv", images)
-        command = f"prepare --train train.json --test test.json --features 36.tsv --out {images}"
-        costs.append(cost_of(folder, command))
-        megabytes = (folder / "36.tsv").stat().st_size / 1e6
-        rate = megabytes / costs[-1].seconds
-        say(f"prepare, {megabytes:,.0f} MB of TSV: {costs[-1]}, {rate:,.0f} MB/s")
+        cost, rate = converted(folder, say, "36.tsv", images)
+        costs.append(cost)
     tenth, whole = costs
     assert rate >= 400 and whole.seconds < 11 * tenth.seconds
     assert whole.gigabytes < min(1, 1.1 * tenth.gigabytes)
+
+
+def test_zipped_tsv(folder, say):
+    write_tsv(folder / "36.tsv", TSV_IMAGES // 10)
+    with zipfile.ZipFile(folder / "36.zip", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        archive.write(folder / "36.tsv", "36.tsv")
+    cost, _ = converted(folder, say, "36.zip", "out")
+    assert cost.gigabytes < 1

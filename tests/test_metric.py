@@ -154,3 +154,9 @@ def test_every_count_of_annotators_at_once(tmp_path):
     results = write(tmp_path / "r.json", [flat(count) for count in counts])
     expected = sum(100 * (count - 1) / (3 * count) for count in counts) / len(counts)
     assert score(write(tmp_path / "a.json", rows), results)["overall"] == round(expected, 2)
+
+
+def test_listed_questions_alone_are_scored(tmp_path):
+    annotations = [write(tmp_path / f"{n}.json", [flat(n), flat(n + 1)]) for n in (1, 3)]
+    results = write(tmp_path / "r.json", [flat(2), flat(3, answer="dog")])
+    assert score(annotations, results, test_ids=write(tmp_path / "i.json", [2, 3]))["overall"] == 50

@@ -1,6 +1,6 @@
 """Reads the research code's side files: lists of answers or of question ids, and id maps."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,7 +10,7 @@ from vqafast.data.tables.json_rows import decode_json, is_json_lines
 from vqafast.data.tables.rows import content_of, is_json, read_rows
 from vqafast.data.tables.text_rows import MOST_TITLE_LINES
 from vqafast.data.tables.values import QuestionId, Row, RowError, as_id, as_text, first_value
-from vqafast.errors import VqaError
+from vqafast.errors import VqaError, some
 from vqafast.files import members, reading
 
 Item = TypeVar("Item")
@@ -64,6 +64,17 @@ def read_question_ids(path: Path) -> list[QuestionId]:
 
     read_rows(path, columns, take)
     return ids
+
+
+def listed_ids(path: Path, known: Container[QuestionId]) -> list[QuestionId]:
+    """The ids in the file, each of which must be `known`."""
+    listed = read_question_ids(path)
+    if unknown := [key for key in listed if key not in known]:
+        raise VqaError(
+            f"{path}: {len(unknown):,} ids are of no question (ids {some(unknown)}); give all the "
+            "questions that it splits, such as both train2014 and val2014 for VQA-CP"
+        )
+    return listed
 
 
 def _each(path: Path, values: object, convert: Callable[[object], Item]) -> list[Item]:

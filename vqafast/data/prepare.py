@@ -11,14 +11,14 @@ from vqafast.data.features.convert import convert, locate, why_lacking
 from vqafast.data.features.names import Names
 from vqafast.data.features.writer import Conversion
 from vqafast.data.glove import read_glove
-from vqafast.data.lists import read_answer_list, read_question_ids
+from vqafast.data.lists import listed_ids, read_answer_list
 from vqafast.data.overlap import without_test_questions
 from vqafast.data.questions import Example, answered, names_of, read_questions
 from vqafast.data.references import collect_references, count_votes
 from vqafast.data.summary import LeftOut, Summary, summarise
 from vqafast.data.tables.columns import Columns, Pairs, overriding
 from vqafast.data.vocabulary import Vocabulary, build_vocabulary
-from vqafast.errors import VqaError, some
+from vqafast.errors import VqaError
 from vqafast.files import PathLike, Paths, existing, new_folder
 
 _SPLITS = "train", "test"
@@ -98,7 +98,6 @@ def prepare(
 
 def _resplit(examples: dict[str, list[Example]], path: Path) -> dict[str, list[Example]]:
     """The listed questions are the test split, and all the others the training split."""
-    listed = dict.fromkeys(read_question_ids(path))
     pooled = [example for split in examples.values() for example in split]
     ids = {example.question_id for example in pooled}
     if len(ids) < len(pooled):
@@ -106,11 +105,7 @@ def _resplit(examples: dict[str, list[Example]], path: Path) -> dict[str, list[E
             f"{path} cannot choose by id, as {len(pooled) - len(ids):,} ids are in both --train "
             "and --test; give each question once, with an id of its own"
         )
-    if unknown := [key for key in listed if key not in ids]:
-        raise VqaError(
-            f"{path}: {len(unknown):,} ids are of no question (ids {some(unknown)}); give all the "
-            "questions that it splits, such as both train2014 and val2014 for VQA-CP"
-        )
+    listed = set(listed_ids(path, ids))
     if len(listed) == len(ids):
         raise VqaError(f"{path} lists every question; list the test questions alone")
     return {

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from vqafast.data.features.names import image_key
+from vqafast.data.lists import listed_ids
 from vqafast.data.questions import Annotation, names_of, read_annotations
 from vqafast.data.references import collect_references
 from vqafast.data.tables.columns import USUAL, Columns, Pairs
@@ -30,6 +31,7 @@ def score(
     *,
     evaluator: str | int = "2021",
     per_question: bool = False,
+    test_ids: PathLike | None = None,
     drop_incomplete: bool = False,
     columns: Pairs = (),
     where: Pairs = (),
@@ -40,6 +42,8 @@ def score(
     paths = existing(annotations)
     existing(results)
     asked = read_annotations(paths, columns=columns, where=where, answer_separator=answer_separator)
+    if test_ids is not None:
+        asked = {key: asked[key] for key in listed_ids(Path(test_ids), asked)}
     unanswered = [key for key, annotation in asked.items() if not annotation.answers]
     if unanswered and not drop_incomplete:
         raise VqaError(

@@ -16,6 +16,7 @@ def score(
     evaluator: Evaluator = "2021",
     json: bool = False,
     per_question: bool = False,
+    test_ids: Path | None = None,
     drop_incomplete: bool = False,
     columns: Columns = (),
     where: Where = (),
@@ -30,6 +31,7 @@ def score(
         evaluator: The version of the official evaluator.
         json: Print JSON, with the accuracy by question type too.
         per_question: Print that JSON with each question's accuracy added.
+        test_ids: A list of question ids, to score on those questions alone.
         drop_incomplete: Leave out questions that lack human answers.
     """
     from vqafast.evaluation.score import score as run_score
@@ -39,6 +41,7 @@ def score(
         results,
         evaluator=evaluator,
         per_question=per_question,
+        test_ids=test_ids,
         drop_incomplete=drop_incomplete,
         columns=columns,
         where=where,
