@@ -108,6 +108,8 @@ def main_answers(examples: Sequence[Example]) -> list[str]:
     def main_answer(annotation: Annotation) -> str:
         if annotation.main_answer is not None:
             return normalised(annotation.main_answer)
+        if len(annotation.answers) == 1:
+            return normalised(annotation.answers[0])
         return Counter(map(normalised, annotation.answers)).most_common(1)[0][0]
 
     return [main_answer(example.annotation) for example in examples]
