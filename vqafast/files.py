@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 import msgspec
+from isal import isal_zlib
 
 from vqafast.console import console
 from vqafast.errors import VqaError
@@ -38,7 +39,13 @@ def reading(name: object) -> Iterator[None]:
         raise VqaError(f"{name}: {text!r} is not UTF-8; save the file as UTF-8") from error
     except RecursionError as error:
         raise VqaError(f"{name}: its values are nested too deeply") from error
-    except (EOFError, zipfile.BadZipFile, zlib.error, msgspec.DecodeError) as error:
+    except (
+        EOFError,
+        zipfile.BadZipFile,
+        zlib.error,
+        isal_zlib.error,
+        msgspec.DecodeError,
+    ) as error:
         raise VqaError(f"{name}: {error}") from error
 
 
@@ -97,10 +104,20 @@ def members(path: Path) -> list[Member]:
             return [_on_disk(path, Path(path.name))]
         archive = zipfile.ZipFile(path)
     return [
-        Member(f"{path}/{label}", label, True, entry.file_size, partial(archive.open, entry))
+        Member(
+            f"{path}/{label}", label, True, entry.file_size, partial(_open_entry, archive, entry)
+        )
         for entry in archive.infolist()
         if not (label := entry.filename).endswith("/") and Path(label).name[:1] != "."
     ]
+
+
+def _open_entry(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> IO[bytes]:
+    """Unpacking sets the pace of the official features, and ISA-L is twice as fast as zlib."""
+    stream = archive.open(entry)
+    if entry.compress_type == zipfile.ZIP_DEFLATED:
+        vars(stream)["_decompressor"] = isal_zlib.decompressobj(-zlib.MAX_WBITS)
+    return stream
 
 
 def files_under(folder: Path) -> list[Path]:
