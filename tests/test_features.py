@@ -392,3 +392,26 @@ def test_a_dataset_of_format_version_1_opens_whole_and_can_be_shared(tmp_path):
     assert old.features.values.shape == (5, 8) and old.features.boxes(0) is None
     _, new = prepared(tmp_path, old.folder, [1, 2])
     np.testing.assert_array_equal(new.features.values, old.features.values)
+
+
+def test_a_dataset_of_format_version_2_opens_whole():
+    stored = Dataset(Path(__file__).parent / "data/version2_dataset")
+    assert json.loads((stored.folder / "dataset.json").read_text())["format_version"] == 2
+    assert stored.questions("train") == ["What is it?", "How many cats?"]
+    assert stored.split("test").image.tolist() == [1] and stored.question_ids("test") == [3]
+    regions = np.concatenate([regions_of(1), regions_of(2)]).astype(np.float16)
+    np.testing.assert_array_equal(stored.features.values, regions)
+    np.testing.assert_array_equal(stored.features.boxes(1), np.ones((3, 4)))
+    assert tuple(stored.features.image_size(0)) == (640, 480)
+
+
+@pytest.mark.parametrize("place", [37, 300, 3000])
+def test_a_damaged_zip_is_named(tmp_path, place):
+    path = tmp_path / "features.zip"
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.write(write_tsv(tmp_path / "a.tsv", [1, 2], width=500), "a.tsv")
+    content = bytearray(path.read_bytes())
+    content[place : place + 8] = b"\xff" * 8
+    path.write_bytes(content)
+    with pytest.raises(VqaError, match=r"features\.zip"):
+        prepared(tmp_path, path, [1, 2])
