@@ -197,6 +197,17 @@ def test_a_folders_runs_are_in_numerical_order(pets, tmp_path):
     assert list(report(tmp_path / "runs").comparison.rows) == ["width-64", "width-128"]
 
 
+def test_seeds_may_differ_only_in_settings_that_one_predates(trained, tmp_path, capsys):
+    path = shutil.copytree(trained / "mscd", tmp_path / "mscd") / "seed-1/config.json"
+    config = json.loads(path.read_text())
+    del config["recipe"]["noise"]
+    write(path, config)
+    assert report(tmp_path / "mscd").table.lines[-1].seeds == 2
+    config["recipe"]["noise"] = 0.5
+    write(path, config)
+    assert "seed-1 differ" in fails(capsys, "report", tmp_path / "mscd", "--out", tmp_path / "out")
+
+
 def test_what_cannot_be_compared_is_refused(pets, tmp_path, capsys):
     def refusal(*arguments):
         return fails(capsys, "report", *arguments, "--out", tmp_path / "out")

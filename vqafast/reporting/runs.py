@@ -133,9 +133,13 @@ def _named(folders: list[Path]) -> dict[str, list[Path]]:
 
 def _read_seeds(folders: list[Path]) -> list[Run]:
     runs = [_read_run(path) for folder in folders for path in _seed_folders(folder) or [folder]]
+    # A seed from an earlier version lacks the settings that have been added since.
+    keys = [key for key in runs[0].config.recipe if all(key in run.config.recipe for run in runs)]
 
     def settings(run: Run) -> object:
-        return run.config.method, run.config.recipe, run.config.validation, run.config.fingerprint
+        config = run.config
+        recipe = [config.recipe[key] for key in keys]
+        return config.method, recipe, config.validation, config.fingerprint
 
     if unlike := [run.folder.name for run in runs if settings(run) != settings(runs[0])]:
         raise VqaError(
