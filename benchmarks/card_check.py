@@ -49,14 +49,18 @@ def sanitized(tool):
 
 
 _TRAINING = [f"tests/test_{name}.py" for name in ("training", "resume", "protocol", "team")]
+# Most of these tests' time on a GPU is the host compiling.
+_IN_PARALLEL = "-p", "no:benchmark", "-n", "auto", "--maxprocesses", "4"
 _PAPERS_STEPS = "step_dcce or step_mscd or evaluate"
 STAGES = {
     "build": Stage(["setup.py", "build_ext", "--inplace"], (), (("VQAFAST_CUDA", "1"),)),
     "doctor": Stage(["-m", "vqafast", "doctor"]),
     "steps": benchmarks("speed", f"paper and ({_PAPERS_STEPS})"),
-    "test-ops": tests("tests/ops", "--ignore=tests/ops/test_compile_gate.py"),
+    "test-ops": tests("tests/ops", "--ignore=tests/ops/test_compile_gate.py", *_IN_PARALLEL),
     "test-training": tests(*_TRAINING),
-    "test-rest": tests("tests", *(f"--ignore={path}" for path in ["tests/ops", *_TRAINING])),
+    "test-rest": tests(
+        "tests", *(f"--ignore={path}" for path in ["tests/ops", *_TRAINING]), *_IN_PARALLEL
+    ),
     "memcheck": sanitized("memcheck"),
     "racecheck": sanitized("racecheck"),
     "launches": benchmarks("launches"),
@@ -68,7 +72,7 @@ STAGES = {
     "small": benchmarks("speed", "small"),
     "large": benchmarks("speed", "large"),
     "sharing": benchmarks("sharing"),
-    "test-compile": tests("tests/ops/test_compile_gate.py"),
+    "test-compile": tests("tests/ops/test_compile_gate.py", *_IN_PARALLEL),
 }
 
 

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, cast
 
 import msgspec
 from isal import isal_zlib
@@ -25,6 +25,8 @@ from vqafast.errors import VqaError
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Sequence[PathLike]
 _HEAD_BYTES, _CHUNK_BYTES = 4096, 16 << 20
+# Its stub calls the class an instance.
+_ISAL_ERROR = cast(type[Exception], isal_zlib.error)
 
 
 @contextmanager
@@ -43,7 +45,7 @@ def reading(name: object) -> Iterator[None]:
         EOFError,
         zipfile.BadZipFile,
         zlib.error,
-        isal_zlib.error,
+        _ISAL_ERROR,
         msgspec.DecodeError,
     ) as error:
         raise VqaError(f"{name}: {error}") from error
