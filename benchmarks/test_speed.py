@@ -10,14 +10,16 @@ from benchmarks.measures import floor_seconds, footprint, take_turns
 from benchmarks.runners import runner
 from benchmarks.workloads import SIZES
 
-OTHER_STEP_SECONDS = 30
+# For the cases that would otherwise take minutes each on a CPU.
+SHORT_SECONDS = 30
 
 
 @functools.lru_cache(maxsize=1)
 def measured(name, suffix):
     runners = {variant: runner(name, suffix, variant) for variant in VARIANTS}
     calls = {variant: one.timed for variant, one in runners.items()}
-    durations = take_turns(calls, OTHER_STEP_SECONDS if name in OTHER_STEPS else math.inf)
+    is_short = name in OTHER_STEPS or suffix == "_large"
+    durations = take_turns(calls, SHORT_SECONDS if is_short else math.inf)
     figures = {variant: {"durations": durations[variant]} for variant in VARIANTS}
     for variant in ("compiled", "vqafast"):
         figures[variant] |= footprint(runners[variant].uncaptured)._asdict()

@@ -37,10 +37,10 @@ def sparse_product(left: Tensor, right: Tensor, bias: Tensor | None, out: Tensor
 
 
 def _tiling(height: int, width: int) -> tuple[int, int, int]:
-    """The largest tiles that still give each thread two, and their number."""
-    rows, columns = _LARGEST_TILE
+    """The largest tiles that the threads can share evenly, and their number."""
+    (rows, columns), threads = _LARGEST_TILE, torch.get_num_threads()
     while True:
         tiles = -(-height // rows) * -(-width // columns)
-        if tiles >= 2 * torch.get_num_threads() or columns == _SMALLEST_SIDE:
+        if tiles % threads == 0 or tiles > 4 * threads or columns == _SMALLEST_SIDE:
             return rows, columns, tiles
         rows, columns = (rows // 2, columns) if rows >= columns else (rows, columns // 2)
