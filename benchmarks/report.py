@@ -148,7 +148,11 @@ def draw_chart(results, path):
         panel.set_xticks([0.5, 1, 2, 5, 10, 20], ["0.5", "1", "2", "5", "10", "20"])
         panel.minorticks_off()
         panel.spines[["top", "right"]].set_visible(False)
-    figure.supxlabel(f"Times faster than torch.compile, on {results['machine_info']['device']}")
+    figure.supxlabel(
+        "Times faster than torch.compile, on {device} in {precision}".format(
+            **results["machine_info"]
+        )
+    )
     figure.savefig(path, metadata={"Date": None})
 
 
