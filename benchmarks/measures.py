@@ -13,6 +13,7 @@ import numpy as np
 import torch
 
 from vqafast.devices import choose_hardware
+from vqafast.ops import native
 
 SECONDS_A_VARIANT = 1.5
 LEAST_TURNS = 7
@@ -49,18 +50,23 @@ def take_turns(calls, most_seconds=math.inf):
 @contextmanager
 def own_products():
     """Collects the FLOPs of the products that our kernels take, which the profiler cannot see."""
-    flops, on_gpu = [], choose_hardware().device.type == "cuda"
-    name = "triton_launch.forward" if on_gpu else "cpu.sparse_product"
-    real = resolve_name(target := f"vqafast.ops.region_attention.{name}")
+    flops, launch = [], native.LAUNCHERS["cpu"]
 
-    def counted(first, second, *rest):
-        if on_gpu:
-            flops.append(2 * first.features.numel() * first.hidden)
-        else:
-            flops.append(2 * int(np.count_nonzero(first.numpy(force=True))) * second.shape[1])
-        real(first, second, *rest)
+    def counted_launch(program, *rest):
+        if program == "SparseProduct":
+            left, width = rest[-1]["left"].numpy(force=True), rest[-1]["width"]
+            flops.append(2 * int(np.count_nonzero(left)) * width)
+        launch(program, *rest)
 
-    with mock.patch(target, counted):
+    def counted_forward(work, *rest):
+        flops.append(2 * work.features.numel() * work.hidden)
+        forward(work, *rest)
+
+    counting = mock.patch.dict(native.LAUNCHERS, cpu=counted_launch)
+    if choose_hardware().device.type == "cuda":
+        forward = resolve_name(name := "vqafast.ops.region_attention.triton_launch.forward")
+        counting = mock.patch(name, counted_forward)
+    with counting:
         yield flops
 
 

@@ -2,8 +2,10 @@
 
 import pytest
 import torch
+import torch.nn.functional as F
 
-from vqafast.ops.region_attention.sparse_product import sparse_product
+from vqafast.ops import sparse_linear
+from vqafast.ops.sparse_product import sparse_product
 
 
 def multiplied(left, right, bias=None):
@@ -37,3 +39,22 @@ def test_tiling_does_not_change_a_bit(monkeypatch):
     few = multiplied(left, right)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 7)
     assert torch.equal(multiplied(left, right), few)
+
+
+@pytest.mark.parametrize("second_derivative", [False, True])
+def test_the_layer_is_a_linear_one(monkeypatch, second_derivative):
+    monkeypatch.setattr(sparse_linear, "is_quicker", lambda _: True)
+    given = torch.randn(sparse_linear.FEWEST_ROWS, 70).relu(), torch.randn(37, 70), torch.randn(37)
+    upstream, results = torch.randn(37, len(given[0])).T, []
+    for layer, dtype in [(sparse_linear.sparse_linear, torch.float32), (F.linear, torch.float64)]:
+        leaves = [tensor.to(dtype).detach().requires_grad_() for tensor in given]
+        out = layer(*leaves)
+        assert ("Sparse" in out.grad_fn.name()) == (dtype == torch.float32)
+        slopes = torch.autograd.grad(
+            out, leaves, upstream.to(dtype), create_graph=second_derivative
+        )
+        if second_derivative:
+            slopes = torch.autograd.grad(sum(x.square().sum() for x in slopes[:2]), leaves[:2])
+        results.append([out, *slopes])
+    for ours, exact in zip(*results, strict=True):
+        assert (ours - exact).norm() <= 1e-6 * exact.norm()

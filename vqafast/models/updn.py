@@ -10,6 +10,7 @@ from vqafast.models.architecture import Architecture
 from vqafast.models.base import register_backbone
 from vqafast.models.top_down import TopDown
 from vqafast.nn import Dropout, QuestionGRU, WeightNormLinear
+from vqafast.nn.layers import AnswerLayer
 from vqafast.ops.gru.packing import Plan
 from vqafast.ops.gru.tree import PrefixTree
 
@@ -39,7 +40,7 @@ class UpDn(TopDown):
             WeightNormLinear(hidden, 2 * hidden),
             nn.ReLU(),
             Dropout(classifier_dropout),
-            WeightNormLinear(2 * hidden, answers),
+            AnswerLayer(2 * hidden, answers),
         )
         self.classifier = nn.Sequential(OrderedDict(main=classifier))
 

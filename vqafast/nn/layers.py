@@ -9,6 +9,7 @@ from vqafast.nn.fused_module import FusedModule
 from vqafast.nn.matrices import MatrixModule
 from vqafast.ops.linear import linear
 from vqafast.ops.optimizer.interface import Matrix, Role
+from vqafast.ops.sparse_linear import sparse_linear
 from vqafast.ops.vectors import unit
 
 
@@ -43,6 +44,13 @@ class WeightNormLinear(MatrixModule):
 
     def forward(self, x: Tensor) -> Tensor:
         return linear(x, self.weight, self.bias)
+
+
+class AnswerLayer(WeightNormLinear):
+    """A classifier's last layer, whose input comes from a ReLU and a dropout."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (sparse_linear if self.fused else linear)(x, self.weight, self.bias)
 
 
 class Dropout(FusedModule):

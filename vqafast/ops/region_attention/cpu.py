@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 
 from vqafast.ops.native import launch
-from vqafast.ops.region_attention.sparse_product import is_quicker, sparse_product
 from vqafast.ops.region_attention.workload import Outputs, Slopes, Workload
+from vqafast.ops.sparse_product import is_quicker, sparse_product
 
 
 def forward(work: Workload, proj_weight: Tensor, proj_bias: Tensor, outputs: Outputs) -> None:

@@ -1,4 +1,4 @@
-"""The projection's products on a CPU whose float32 products are slow enough to skip zeros in."""
+"""Matrix products that skip zeros, for a CPU whose float32 products are slow enough to gain."""
 
 import torch
 from torch import Tensor
