@@ -43,7 +43,7 @@ struct AttentionForward : AttentionImages, DropoutMask {
     const int64_t question = order[place].integer();
     const Image image = image_at(image_index[question].integer());
     const Row scores = scratch_row(executor, 0), total = scratch_row(executor, 1);
-    const Row asks{probe[question].data, Dtype::kFloat32}, shares = weights[question];
+    const Row asks = probe[question].floats(), shares = weights[question];
     const RandomStream stream(rng);
     for (int64_t region = 0; region < image.count; ++region) {
       const Row projected = projection[image.first_row + region];
@@ -117,15 +117,15 @@ struct AttentionProjectionGradients : AttentionImages, DropoutMask {
     const Image image = image_at(index);
     const int64_t first = starts[index].integer(), end = starts[index + 1].integer();
     const Row total = scratch_row(executor, 0);
-    const Row grad_bias{grad_bias_by_image[index].data, Dtype::kFloat32};
+    const Row grad_bias = grad_bias_by_image[index].floats();
     const RandomStream stream(rng);
     for (int64_t region = 0; region < regions; ++region) {
       const Row projected = projection[image.first_row + region];
       const bool used = region < image.count && first < end;
       for (int64_t place = first; used && place < end; ++place) {
         const int64_t question = order[place].integer();
-        const Row asks{probe[question].data, Dtype::kFloat32};
-        const Row grad_asks{grad_probe[question].data, Dtype::kFloat32};
+        const Row asks = probe[question].floats();
+        const Row grad_asks = grad_probe[question].floats();
         const RandomRow random = stream[question * regions + region];
         const Real by_score = splat(grad_scores[question].number(region));
         executor.for_each(hidden, [&](Column column) {

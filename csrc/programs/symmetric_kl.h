@@ -39,7 +39,7 @@ struct KlRow {
   // Adds this row to its group's column sums and returns its own part of the all-pairs loss.
   VQ_INLINE float all_pairs_part(const Executor& executor, int64_t width, Tensor group_sums) const {
     const auto add = [&](KlColumn which, Column column, Real x) {
-      const Row sums{group_sums[executor.group * kKlColumns + which].data, Dtype::kFloat32};
+      const Row sums = group_sums[executor.group * kKlColumns + which].floats();
       sums.accumulate(column, x, executor.first_in_group);
     };
     return 0.5f * sum(executor, width, [&](Column column) {

@@ -5,24 +5,16 @@ import io
 import pickle
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 
 from vqafast.errors import VqaError
-from vqafast.files import PathLike, reading
 
 
 def is_pickle(name: str, content: bytes) -> bool:
     """The oldest protocols have no signature, and go by their file's name."""
     return content.startswith(pickle.PROTO) or name.lower().endswith((".pkl", ".pickle"))
-
-
-def load_pickle(path: PathLike) -> Any:
-    """The lists, dicts, sets, numbers, texts and arrays of a Python 2 or 3 pickle."""
-    with reading(path):
-        return unpickle(Path(path).read_bytes(), str(path))
 
 
 def unpickle(content: bytes, name: str) -> Any:
